@@ -1,0 +1,15 @@
+/* Small macros that C lacks. */
+#ifndef COMMON_UTIL_H
+#define COMMON_UTIL_H
+
+#include <stddef.h>
+#include <sys/param.h> /* MIN, MAX */
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define container_of(pointer, type, member) \
+	((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define PRINTF(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
+
+#endif

@@ -1,0 +1,91 @@
+/*
+ * A context: the workers, devices and memory that a daemon's messengers share.
+ *
+ * A worker is a thread with an event loop. Every callback runs on a worker, never inside the call
+ * that caused it, and must not block. The context runs in one of three ways:
+ *
+ *   - on its own threads (ms_async_op_threads), the default;
+ *   - in the caller's libevent base, whose thread is then the only worker;
+ *   - in the caller's own loop, through <rmsg/loop.h>, likewise.
+ */
+#ifndef RMSG_CONTEXT_H
+#define RMSG_CONTEXT_H
+
+#include <rmsg/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct event_base;
+struct rmsg_conf;
+struct rmsg_context;
+struct rmsg_loop_ops;
+
+typedef void (*rmsg_call_fn)(void *arg);
+
+struct rmsg_context_attr {
+	size_t size;
+	/* Copied. NULL means the defaults, for client.admin. */
+	const struct rmsg_conf *conf;
+	/* Takes the log, from any thread. NULL means log_file, or else stderr. */
+	rmsg_log_fn log;
+	void *log_arg;
+	/* At most one of event_base and loop_ops. The loop must outlive the context. */
+	struct event_base *event_base;
+	const struct rmsg_loop_ops *loop_ops;
+	void *loop_arg;
+};
+
+/*
+ * Makes a context. It opens no device and starts no thread, so the process may still fork.
+ * Any thread. Errors: -EINVAL, -ENOMEM.
+ */
+RMSG_API int rmsg_context_create(const struct rmsg_context_attr *attr,
+				 struct rmsg_context **context, struct rmsg_error *error);
+
+/*
+ * Starts the workers. With the caller's loop, call it on that loop's thread. In a child forked
+ * after this, the context is unusable and calls on it give -ECHILD.
+ * Errors: -EALREADY, -ENOMEM, -EMFILE, -EAGAIN (no thread), or those of opening log_file.
+ */
+RMSG_API int rmsg_context_start(struct rmsg_context *context, struct rmsg_error *error);
+
+/*
+ * Begins to shut down: stops every messenger, which completes every send, and releases the devices.
+ * Then `stopped`, which may be NULL, runs on a worker as the last callback. Any thread.
+ * Errors: -EALREADY, -ENOTCONN (not started), -ECHILD.
+ */
+RMSG_API int rmsg_context_stop(struct rmsg_context *context, rmsg_call_fn stopped, void *arg);
+
+/*
+ * Frees the context and its messengers. Connection handles and retained messages stay
+ * valid until they are released. Not from a callback. NULL is allowed.
+ *
+ * On its own threads, this stops the context and waits. With the caller's loop, first call
+ * rmsg_context_stop() and run the loop until `stopped` has been called.
+ * Errors: -EBUSY (from a callback, or the caller's loop has yet to finish stopping), -ECHILD.
+ */
+RMSG_API int rmsg_context_destroy(struct rmsg_context *context);
+
+/* Takes one counter. `name` and `help` are static. A gauge can fall; the others only rise. */
+typedef void (*rmsg_counter_fn)(void *arg, const char *name, uint64_t value, bool gauge,
+				const char *help);
+
+/* Gives every counter, summed over the workers, to `take`. Any thread. */
+RMSG_API void rmsg_context_counters(const struct rmsg_context *context, rmsg_counter_fn take,
+				    void *arg);
+
+/* Reads one counter by name. Any thread. Errors: -ENOENT. */
+RMSG_API int rmsg_context_counter(const struct rmsg_context *context, const char *name,
+				  uint64_t *value);
+
+/* Writes a line to the context's log, as printf does. Any thread. */
+RMSG_API void rmsg_log(struct rmsg_context *context, enum rmsg_log_level level, const char *format,
+		       ...) __attribute__((format(printf, 3, 4)));
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,154 @@
+/* A messenger: one endpoint of a daemon, on one network, with its connections. */
+#ifndef RMSG_MESSENGER_H
+#define RMSG_MESSENGER_H
+
+#include <rmsg/cause.h>
+#include <rmsg/context.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct rmsg_connection;
+struct rmsg_message;
+struct rmsg_messenger;
+
+/* The longest entity name and list of addresses, each with its NUL. */
+#define RMSG_NAME_MAX 64
+#define RMSG_ADDRESSES_MAX 512
+
+/* Which options apply: public_addr, public_network and ms_public_type, or the cluster_ ones. */
+enum rmsg_network {
+	RMSG_NETWORK_PUBLIC,
+	RMSG_NETWORK_CLUSTER,
+};
+
+/*
+ * How to treat the peers of one type. A lossy policy meets a lossy one, a lossless client meets a
+ * stateful server, and a lossless peer meets its like. Other pairs are rejected, with the reason.
+ */
+enum rmsg_policy {
+	/* The default. A failed link ends the session: `reset`, then it dials for a new one. */
+	RMSG_POLICY_LOSSY_CLIENT,
+	/* Keeps a link up for as long as the connection is open, and replays on a new one. */
+	RMSG_POLICY_LOSSLESS_CLIENT,
+	/* Either end dials, when it has something to send; otherwise it stands by. Must be bound.
+	 */
+	RMSG_POLICY_LOSSLESS_PEER,
+	/* Never dials. A failed link closes the connection. */
+	RMSG_POLICY_STATELESS_SERVER,
+	/* Never dials. Keeps the session for ms_session_timeout, for the client to resume. */
+	RMSG_POLICY_STATEFUL_SERVER,
+};
+
+/*
+ * A messenger's callbacks; each is optional. Those of one connection run on its worker, one at a
+ * time; those of different connections may run at once. `connection`, `message` and `detail` are
+ * lent for the call. Any function that is safe from any thread may be called from them.
+ */
+struct rmsg_dispatcher {
+	size_t size;
+	void (*message)(void *arg, struct rmsg_connection *connection,
+			const struct rmsg_message *message);
+	/* A link that this end dialled has opened: the first, or a later one. */
+	void (*connect)(void *arg, struct rmsg_connection *connection);
+	/* A link that the peer dialled has opened: the first, or a later one. */
+	void (*accept)(void *arg, struct rmsg_connection *connection);
+	/* A link, or an attempt to make one, has failed. This alone loses nothing. */
+	void (*fault)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause,
+		      const char *detail);
+	/* Every permitted path said that nothing listens there. Dialling goes on. */
+	void (*refused)(void *arg, struct rmsg_connection *connection);
+	/* The session has ended, not by this end's wish, and its sends have been completed. */
+	void (*reset)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause);
+	/* The peer restarted or dropped a lossless session, whose sends have been completed. */
+	void (*remote_reset)(void *arg, struct rmsg_connection *connection);
+	/* A queue that gave -EAGAIN has room again. */
+	void (*writable)(void *arg, struct rmsg_connection *connection);
+	/* The last callback of every connection, after all of its completions. */
+	void (*closed)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause);
+	/* Whether to let in the peer that calls itself `name`. Asked for each link, on any worker.
+	 */
+	bool (*admit)(void *arg, const char *name, const char *address);
+};
+
+struct rmsg_messenger_attr {
+	size_t size;
+	/* TYPE.ID, as peers will see it. NULL means the configuration's entity. */
+	const char *name;
+	/* Tells a daemon's messengers apart in the log, such as "front". Optional. */
+	const char *label;
+	enum rmsg_network network;
+	/* A transport from rmsg_transport_register(). NULL means what ms_type says. */
+	const char *transport;
+	/* Copied. */
+	const struct rmsg_dispatcher *dispatcher;
+	void *dispatcher_arg;
+};
+
+/*
+ * Makes a messenger, which the context owns. Set it up from one thread: policies, bind, start.
+ * Errors: -EINVAL, -ENOENT (no such transport), -ESHUTDOWN, -ENOMEM, -ECHILD.
+ */
+RMSG_API int rmsg_messenger_create(struct rmsg_context *context,
+				   const struct rmsg_messenger_attr *attr,
+				   struct rmsg_messenger **messenger, struct rmsg_error *error);
+
+/*
+ * Sets the policy for peers of a type ("osd"), or with NULL for all other types. Before start.
+ * Errors: -EINVAL, -EBUSY (started), -ENOMEM.
+ */
+RMSG_API int rmsg_messenger_set_policy(struct rmsg_messenger *messenger, const char *peer_type,
+				       enum rmsg_policy policy);
+
+/*
+ * Listens on `address`: HOST:PORT, [V6]:PORT or a host alone. NULL means public_addr or
+ * cluster_addr, else this host's address within the network's subnets, else every address. With no
+ * port, the first free one from ms_bind_port_min to _max is taken. Call it again to listen on more.
+ * Before start; may block to look up a name.
+ *
+ * A messenger that is never bound only dials, from public_addr or cluster_addr if that is set.
+ * Errors: -EINVAL, -EADDRINUSE, -EADDRNOTAVAIL, -EBUSY (started), -ENOSPC (too many addresses).
+ */
+RMSG_API int rmsg_messenger_bind(struct rmsg_messenger *messenger, const char *address,
+				 struct rmsg_error *error);
+
+/*
+ * Checks the device and GID, opens the device, and begins to accept. The context must be started.
+ * A port that is down is no error: it is logged and waited for. May block briefly.
+ *
+ * Errors: -ENODEV (the options match no device or GID), -ENOMEM (includes too little lockable
+ * memory), -EACCES, -EALREADY, -ENOTCONN (context not started), -ESHUTDOWN, -ECHILD.
+ */
+RMSG_API int rmsg_messenger_start(struct rmsg_messenger *messenger, struct rmsg_error *error);
+
+/*
+ * Stops accepting and marks every connection down, for good. `stopped`, which may be NULL, runs on
+ * a worker after the messenger's last callback. The handle stays valid until the context is
+ * destroyed. Any thread. Errors: -EALREADY, -ENOTCONN (not started), -ECHILD.
+ */
+RMSG_API int rmsg_messenger_stop(struct rmsg_messenger *messenger, rmsg_call_fn stopped, void *arg);
+
+/* Marks down every connection that exists now. Any thread. */
+RMSG_API void rmsg_messenger_mark_down_all(struct rmsg_messenger *messenger);
+
+/*
+ * What a peer needs to reach this instance: its name; a random number that differs after a restart;
+ * and the bound addresses, separated by commas ("" if none). Any thread once started; the strings
+ * are lent for the context's life.
+ */
+RMSG_API const char *rmsg_messenger_name(const struct rmsg_messenger *messenger);
+RMSG_API uint64_t rmsg_messenger_nonce(const struct rmsg_messenger *messenger);
+RMSG_API const char *rmsg_messenger_addresses(const struct rmsg_messenger *messenger);
+
+typedef void (*rmsg_connection_fn)(void *arg, struct rmsg_connection *connection);
+
+/* Lends each connection in turn to `visit`, on the calling thread. Any thread. Errors: -ENOMEM. */
+RMSG_API int rmsg_messenger_connections(struct rmsg_messenger *messenger, rmsg_connection_fn visit,
+					void *arg);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,16 @@
+/* All of librmsg's API. */
+#ifndef RMSG_H
+#define RMSG_H
+
+#include <rmsg/base.h>
+#include <rmsg/cause.h>
+#include <rmsg/conf.h>
+#include <rmsg/connection.h>
+#include <rmsg/context.h>
+#include <rmsg/inventory.h>
+#include <rmsg/loop.h>
+#include <rmsg/message.h>
+#include <rmsg/messenger.h>
+#include <rmsg/transport.h>
+
+#endif

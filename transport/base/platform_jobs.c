@@ -1,0 +1,111 @@
+/* The platform's threads for work that blocks. */
+#include "transport/base/platform.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "transport/base/thread.h"
+
+/* A job can wait seconds for a dead neighbour, so more threads start rather than let others queue.
+ */
+#define THREADS_MAX 32
+
+struct platform_jobs {
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct platform_job *first;
+	struct platform_job **last;
+	size_t waiting;
+	size_t idle;
+	bool stopping;
+	size_t count;
+	pthread_t threads[THREADS_MAX];
+};
+
+static struct platform_job *take(struct platform_jobs *jobs)
+{
+	struct platform_job *job;
+
+	while (!jobs->first && !jobs->stopping)
+		pthread_cond_wait(&jobs->changed, &jobs->lock);
+	job = jobs->first;
+	if (!job)
+		return NULL;
+	jobs->first = job->next;
+	if (!jobs->first)
+		jobs->last = &jobs->first;
+	jobs->waiting--;
+	return job;
+}
+
+static void *serve(void *arg)
+{
+	struct platform_jobs *jobs = arg;
+	struct platform_job *job;
+
+	pthread_mutex_lock(&jobs->lock);
+	while ((job = take(jobs))) {
+		jobs->idle--;
+		pthread_mutex_unlock(&jobs->lock);
+		job->run(job);
+		pthread_mutex_lock(&jobs->lock);
+		jobs->idle++;
+	}
+	pthread_mutex_unlock(&jobs->lock);
+	return NULL;
+}
+
+static int add_thread(struct platform_jobs *jobs)
+{
+	int code = thread_start(&jobs->threads[jobs->count], "rmsg-job", serve, jobs);
+
+	if (!code) {
+		jobs->count++;
+		jobs->idle++;
+	}
+	return code;
+}
+
+int platform_jobs_create(struct platform_jobs **out)
+{
+	struct platform_jobs *jobs = calloc(1, sizeof(*jobs));
+	int code;
+
+	if (!jobs)
+		return -ENOMEM;
+	pthread_mutex_init(&jobs->lock, NULL);
+	pthread_cond_init(&jobs->changed, NULL);
+	jobs->last = &jobs->first;
+	/* With one thread from the start, submitting cannot fail. */
+	code = add_thread(jobs);
+	if (code)
+		platform_jobs_destroy(jobs);
+	else
+		*out = jobs;
+	return code;
+}
+
+void platform_jobs_submit(struct platform_jobs *jobs, struct platform_job *job)
+{
+	pthread_mutex_lock(&jobs->lock);
+	job->next = NULL;
+	*jobs->last = job;
+	jobs->last = &job->next;
+	if (++jobs->waiting > jobs->idle && jobs->count < THREADS_MAX)
+		add_thread(jobs);
+	pthread_cond_signal(&jobs->changed);
+	pthread_mutex_unlock(&jobs->lock);
+}
+
+void platform_jobs_destroy(struct platform_jobs *jobs)
+{
+	pthread_mutex_lock(&jobs->lock);
+	jobs->stopping = true;
+	pthread_cond_broadcast(&jobs->changed);
+	pthread_mutex_unlock(&jobs->lock);
+	for (size_t i = 0; i < jobs->count; i++)
+		pthread_join(jobs->threads[i], NULL);
+	pthread_cond_destroy(&jobs->changed);
+	pthread_mutex_destroy(&jobs->lock);
+	free(jobs);
+}

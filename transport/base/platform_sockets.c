@@ -1,0 +1,184 @@
+/* The platform's TCP, name look-ups and netlink announcements, on Linux. */
+#include "transport/base/platform.h"
+
+#include <errno.h>
+#include <linux/netlink.h>
+#include <linux/rtnetlink.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SOCKET_FLAGS (SOCK_NONBLOCK | SOCK_CLOEXEC)
+/* Bounds what waits in the kernel ahead of an urgent frame, without limiting what is in flight. */
+#define UNSENT_BYTES_MAX (256 * 1024)
+#define UEVENT_KERNEL_GROUP 1
+
+static int close_and_fail(int fd)
+{
+	int code = -errno;
+
+	close(fd);
+	return code;
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+	setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static int open_tcp(const struct ip_addr *addr)
+{
+	int fd = socket(ip_is_v4(addr) ? AF_INET : AF_INET6, SOCK_STREAM | SOCKET_FLAGS, 0);
+
+	if (fd < 0)
+		return -errno;
+	/* Accepted sockets inherit these from the listener. */
+	set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+	set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UNSENT_BYTES_MAX);
+	return fd;
+}
+
+static int bind_to(int fd, const struct ip_endpoint *address)
+{
+	struct sockaddr_storage storage;
+	socklen_t len = ip_to_sockaddr(address, &storage);
+
+	return bind(fd, (struct sockaddr *)&storage, len);
+}
+
+int platform_listen(const struct ip_endpoint *address)
+{
+	int fd = open_tcp(&address->addr);
+
+	if (fd < 0)
+		return fd;
+	set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+	if (!ip_is_v4(&address->addr))
+		set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+	return bind_to(fd, address) || listen(fd, SOMAXCONN) ? close_and_fail(fd) : fd;
+}
+
+int platform_accept(int listener, struct ip_endpoint *peer)
+{
+	struct sockaddr_storage storage;
+	socklen_t len = sizeof(storage);
+	int fd = accept4(listener, (struct sockaddr *)&storage, &len, SOCKET_FLAGS);
+
+	if (fd < 0)
+		return -errno;
+	ip_from_sockaddr((struct sockaddr *)&storage, peer);
+	return fd;
+}
+
+int platform_connect(const struct ip_endpoint *peer, const struct ip_endpoint *source)
+{
+	struct sockaddr_storage storage;
+	socklen_t len = ip_to_sockaddr(peer, &storage);
+	int fd = open_tcp(&peer->addr);
+
+	if (fd < 0)
+		return fd;
+	if (source) {
+		/* Choosing the port at connect lets links to different peers share it. */
+		set_option(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+		if (bind_to(fd, source))
+			return close_and_fail(fd);
+	}
+	if (connect(fd, (struct sockaddr *)&storage, len) && errno != EINPROGRESS)
+		return close_and_fail(fd);
+	return fd;
+}
+
+int platform_connect_result(int fd)
+{
+	struct sockaddr_storage local = { 0 };
+	struct sockaddr_storage peer = { 0 };
+	socklen_t len = sizeof(int);
+	int code = 0;
+
+	if (getsockopt(fd, SOL_SOCKET, SO_ERROR, &code, &len))
+		return -errno;
+	if (code)
+		return -code;
+	len = sizeof(peer);
+	if (getpeername(fd, (struct sockaddr *)&peer, &len))
+		return errno == ENOTCONN ? -EINPROGRESS : -errno;
+	/* Dialling a free local port can connect a socket to itself. */
+	if (!getsockname(fd, (struct sockaddr *)&local, &len) && !memcmp(&local, &peer, len))
+		return -ECONNREFUSED;
+	return 0;
+}
+
+int platform_local_address(int fd, struct ip_endpoint *address)
+{
+	struct sockaddr_storage storage;
+	socklen_t len = sizeof(storage);
+
+	if (getsockname(fd, (struct sockaddr *)&storage, &len))
+		return -errno;
+	return ip_from_sockaddr((struct sockaddr *)&storage, address);
+}
+
+ssize_t platform_send(int fd, const void *bytes, size_t len)
+{
+	ssize_t sent = send(fd, bytes, len, MSG_NOSIGNAL);
+
+	return sent < 0 ? -errno : sent;
+}
+
+ssize_t platform_receive(int fd, void *bytes, size_t len)
+{
+	ssize_t received = recv(fd, bytes, len, 0);
+
+	return received < 0 ? -errno : received;
+}
+
+int platform_lookup(const char *name, bool v4, struct ip_addr *addr)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	struct ip_endpoint endpoint;
+	struct addrinfo *found;
+	int code = -ENOENT;
+
+	if (getaddrinfo(name, NULL, &hints, &found))
+		return -ENOENT;
+	for (const struct addrinfo *at = found; at; at = at->ai_next) {
+		if (ip_from_sockaddr(at->ai_addr, &endpoint))
+			continue;
+		if (code || (ip_is_v4(addr) != v4 && ip_is_v4(&endpoint.addr) == v4))
+			*addr = endpoint.addr;
+		code = 0;
+	}
+	freeaddrinfo(found);
+	return code;
+}
+
+int platform_watch_open(enum platform_watch what)
+{
+	bool network = what == PLATFORM_WATCH_NETWORK;
+	struct sockaddr_nl address = { .nl_family = AF_NETLINK, .nl_groups = UEVENT_KERNEL_GROUP };
+	int fd = socket(AF_NETLINK, SOCK_RAW | SOCKET_FLAGS,
+			network ? NETLINK_ROUTE : NETLINK_KOBJECT_UEVENT);
+
+	if (fd < 0)
+		return -errno;
+	if (network)
+		address.nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR |
+				    RTMGRP_IPV4_ROUTE | RTMGRP_IPV6_ROUTE;
+	return bind(fd, (struct sockaddr *)&address, sizeof(address)) ? close_and_fail(fd) : fd;
+}
+
+bool platform_watch_drain(int fd, enum platform_watch what)
+{
+	static const char rdma[] = "SUBSYSTEM=infiniband";
+	bool matters = false;
+	char message[4096];
+	ssize_t len;
+
+	while ((len = recv(fd, message, sizeof(message), 0)) > 0)
+		matters |= what == PLATFORM_WATCH_NETWORK ||
+			   memmem(message, (size_t)len, rdma, sizeof(rdma) - 1);
+	return matters || (len < 0 && errno == ENOBUFS);
+}
