@@ -1,0 +1,19 @@
+# rmsg_lab_test(NAME ARG...): one boot of the guest; the arguments are those of ./run.
+function(rmsg_lab_test name)
+  add_test(NAME lab.${name}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run --build ${PROJECT_BINARY_DIR} ${ARGN})
+  set_tests_properties(lab.${name} PROPERTIES LABELS lab RUN_SERIAL ON TIMEOUT 1500)
+endfunction()
+
+if(RMSG_SANITIZE)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sanitized.list)
+  file(STRINGS sanitized.list cases REGEX "^[a-z]")
+  rmsg_lab_test(sanitized ${cases})
+  return()
+endif()
+
+file(GLOB groups CONFIGURE_DEPENDS cases/*.sh)
+foreach(file ${groups})
+  get_filename_component(group ${file} NAME_WE)
+  rmsg_lab_test(${group} ${group})
+endforeach()

@@ -1,0 +1,146 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# Topologies. Sides a and b stand for two hosts; Soft-RoCE knows no network namespaces, so both live
+# in one. On every network, side a has host number 1 and side b has 2.
+#
+#   front  192.0.2.0/24     a0 (rxe_a) --- b0 (rxe_b)
+#   back   198.51.100.0/24  a VLAN on those, or a1 (rxe_a1) --- b1 (rxe_b1)
+#   spare  203.0.113.0/24   for addresses that only take up a GID index
+
+FRONT=192.0.2 BACK=198.51.100 SPARE=203.0.113
+# Room for RoCE's largest payload, 4096 bytes, and its headers.
+LINK_MTU=4200
+
+# Lines of "ADDRESS INTERFACE PEER_INTERFACE".
+neighbours=()
+
+# ip_batch COMMAND...: many `ip` commands for one fork.
+ip_batch() {
+	local IFS=$'\n'
+	ip -batch - <<<"$*"
+}
+
+# Keeps ARP out of the tests. An interface forgets its neighbours when it goes down or loses its
+# last address, and Linux 6.12 panics if a QP is destroyed while its packets wait for ARP.
+pin_neighbours() {
+	local entry address interface peer mac commands=()
+	for entry in "${neighbours[@]}"; do
+		read -r address interface peer <<<"$entry"
+		[[ -e /sys/class/net/$interface && -e /sys/class/net/$peer ]] || continue
+		read -r mac <"/sys/class/net/$peer/address"
+		commands+=("neigh replace $address dev $interface lladdr $mac nud permanent")
+	done
+	ip_batch "${commands[@]}"
+}
+
+# add_cable INTERFACE_A INTERFACE_B
+add_cable() {
+	local setting
+	# Each side must accept packets from an address that is, to the kernel, its own.
+	for setting in /proc/sys/net/ipv4/conf/{all,default}; do
+		echo 1 >"$setting/accept_local"
+		echo 0 >"$setting/rp_filter"
+	done
+	echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
+	ip_batch "link add $1 mtu $LINK_MTU type veth peer name $2 mtu $LINK_MTU" \
+		"link set $1 up" "link set $2 up"
+}
+
+# add_network PREFIX INTERFACE_A INTERFACE_B
+add_network() {
+	ip_batch "addr add $1.1/24 dev $2" "addr add $1.2/24 dev $3"
+	neighbours+=("$1.2 $2 $3" "$1.1 $3 $2")
+	pin_neighbours
+}
+
+# add_device DEVICE INTERFACE [ADDRESS]: waits for the address's GID.
+add_device() {
+	rdma link add "$1" type rxe netdev "$2"
+	# What udev would do, for users other than root.
+	chmod a+rw /dev/infiniband/*
+	[[ -z ${3:-} ]] || await 5000 gid_index "$1" "$3"
+}
+
+# add_vlan INTERFACE ID: makes INTERFACE.ID.
+add_vlan() {
+	ip_batch "link add $1.$2 link $1 type vlan id $2" "link set $1.$2 up"
+}
+
+# The front network.
+topology_front() {
+	add_cable a0 b0
+	add_network $FRONT a0 b0
+	add_device rxe_a a0 $FRONT.1
+	add_device rxe_b b0 $FRONT.2
+}
+
+# The front network, and the back network on VLAN 20 of the same devices.
+topology_vlan() {
+	topology_front
+	add_vlan a0 20
+	add_vlan b0 20
+	add_network $BACK a0.20 b0.20
+	await 5000 gid_index rxe_a $BACK.1
+	await 5000 gid_index rxe_b $BACK.2
+}
+
+# The front network, and the back network on a second pair of devices.
+topology_two_fabrics() {
+	topology_front
+	add_cable a1 b1
+	add_network $BACK a1 b1
+	add_device rxe_a1 a1 $BACK.1
+	add_device rxe_b1 b1 $BACK.2
+}
+
+# The front network, where a0 is an active-backup bond of a0x and a0y, and b0 is their switch.
+topology_bond() {
+	add_cable a0x b0x
+	add_cable a0y b0y
+	modprobe bonding max_bonds=0
+	ip_batch "link add a0 mtu $LINK_MTU type bond mode active-backup miimon 100" \
+		"link add b0 mtu $LINK_MTU type bridge" \
+		"link set a0x down" "link set a0x master a0" "link set b0x master b0" \
+		"link set a0y down" "link set a0y master a0" "link set b0y master b0" \
+		"link set a0 up" "link set b0 up"
+	add_network $FRONT a0 b0
+	add_device rxe_a a0 $FRONT.1
+	add_device rxe_b b0 $FRONT.2
+}
+
+# For `vm --pair`: this guest's half of the front network, with its device on eth0.
+topology_pair() {
+	local self=1 peer=2
+	[[ $LAB_SIDE == a ]] || self=2 peer=1
+	modprobe virtio_net
+	ip_batch "link set eth0 mtu $LINK_MTU up" "addr add $FRONT.$self/24 dev eth0" \
+		"neigh replace $FRONT.$peer dev eth0 lladdr 02:00:00:00:00:0$peer nud permanent"
+	add_device "rxe_$LAB_SIDE" eth0 $FRONT.$self
+	meet cabled
+}
+
+# meet NAME [MS]: waits until the other guest of a pair has come this far too.
+meet() {
+	local point=$LAB_OUT/met.${case_name:-script}.$1
+	: >"$point.$LAB_SIDE"
+	await "${2:-60000}" test -e "$point.a" -a -e "$point.b"
+}
+
+# Removes every device, interface and fault. No process may have a device open.
+reset_network() {
+	local path commands=()
+	for path in /sys/class/infiniband/*; do
+		[[ ! -e $path ]] || rdma link delete "${path##*/}"
+	done
+	for path in /sys/class/net/*/; do
+		path=${path%/}
+		case ${path##*/} in
+		lo) ;;
+		eth0) commands+=("addr flush dev eth0" "link set eth0 down") ;;
+		*) commands+=("link set ${path##*/} group 1") ;;
+		esac
+	done
+	[[ ${commands[*]} != *group* ]] || commands+=("link delete group 1")
+	ip_batch "${commands[@]}"
+	[[ ! -d /sys/module/nf_tables ]] || nft flush ruleset
+	neighbours=()
+}

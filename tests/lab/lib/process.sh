@@ -1,0 +1,116 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# Named processes, whose output goes to NAME.out and NAME.err in the current folder, and the JSON
+# events that they print. Nothing here needs the guest.
+
+declare -gA pid_of=() events_seen=()
+
+# spawn NAME COMMAND...: in the background. A name used again appends to its files.
+spawn() {
+	: >>"$1.out"
+	"${@:2}" >>"$1.out" 2>>"$1.err" </dev/null &
+	pid_of[$1]=$!
+}
+
+# run NAME COMMAND...: in the foreground. Sets $status.
+run() {
+	status=0
+	"${@:2}" >"$1.out" 2>"$1.err" </dev/null || status=$?
+}
+
+# expect_status REGEX NAME COMMAND...
+expect_status() {
+	run "${@:2}"
+	[[ $status =~ ^($1)$ ]] || fail "exit status $status, not $1: ${*:3}"
+}
+
+# alive NAME...
+alive() {
+	local name
+	for name; do
+		kill -0 "${pid_of[$name]}" 2>/dev/null || return
+	done
+}
+
+# signal SIGNAL NAME
+signal() {
+	kill "-$1" "${pid_of[$2]}"
+}
+
+# reap NAME [MS]: waits for it to end. Sets $status.
+reap() {
+	await "${2:-20000}" not alive "$1"
+	status=0
+	wait "${pid_of[$1]}" || status=$?
+	unset "pid_of[$1]"
+}
+
+# crash NAME
+crash() {
+	disown "${pid_of[$1]}"
+	signal KILL "$1"
+	unset "pid_of[$1]"
+}
+
+# stop NAME...: each must still be running, and must end cleanly on SIGTERM.
+stop() {
+	local name
+	for name; do
+		alive "$name" || fail "$name had already exited"
+		signal TERM "$name"
+	done
+	for name; do
+		reap "$name"
+		assert_equal "the exit status of $name" "$status" 0
+	done
+}
+
+# listening PORT
+listening() {
+	local port
+	printf -v port %04X "$1"
+	holds /proc/net/tcp ":$port 0+:0000 0A" || holds /proc/net/tcp6 ":$port 0+:0000 0A"
+}
+
+# memory_of NAME FIELD: sets $value to a field of /proc/PID/status, such as VmPin, in KiB.
+memory_of() {
+	holds "/proc/${pid_of[$1]}/status" "$2:[[:space:]]*([0-9]+)" || fail "$1 has no $2"
+	value=${BASH_REMATCH[1]}
+}
+
+# skip_events NAME...: what they have printed so far no longer counts.
+skip_events() {
+	local name lines
+	for name; do
+		mapfile lines <"$name.out"
+		events_seen[$name]=${#lines[@]}
+	done
+}
+
+# has_event NAME KEY=GLOB...: sets $event to the first line in which every key matches.
+has_event() {
+	local lines condition value
+	mapfile -s "${events_seen[$1]:-0}" lines <"$1.out"
+	for event in "${lines[@]}"; do
+		[[ $event == *$'\n' ]] || break
+		for condition in "${@:2}"; do
+			# The first test spares most lines the regular expression, which is slow.
+			[[ $event == *${condition#*=}* ]] || continue 2
+			json_get "$event" "${condition%%=*}" || continue 2
+			# shellcheck disable=SC2053 # a glob is meant
+			[[ $value == ${condition#*=} ]] || continue 2
+		done
+		event=${event%$'\n'}
+		return 0
+	done
+	return 1
+}
+
+# await_event MS NAME KEY=GLOB...
+await_event() {
+	await "$1" has_event "${@:2}"
+}
+
+# assert_no_event NAME KEY=GLOB...
+assert_no_event() {
+	! has_event "$@" || fail "$1 printed $event"
+}
