@@ -22,6 +22,19 @@ bool text_copy(char *to, size_t size, const char *from)
 	return copy_span(to, size, from, strlen(from));
 }
 
+static int lower(char c)
+{
+	return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+bool text_equal_nocase(const char *a, const char *b)
+{
+	for (; lower(*a) == lower(*b); a++, b++)
+		if (!*a)
+			return true;
+	return false;
+}
+
 char *text_escape(char *to, size_t size, const char *from, size_t len)
 {
 	size_t at = 0;

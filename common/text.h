@@ -8,6 +8,9 @@
 /* Copies as much as fits, always with a NUL. Returns whether all of it did. */
 bool text_copy(char *to, size_t size, const char *from);
 
+/* Compares without regard to the case of ASCII letters, whatever the locale. */
+bool text_equal_nocase(const char *a, const char *b);
+
 /* Copies `len` bytes, writing each that is not printable ASCII as \xNN. Returns `to`. */
 char *text_escape(char *to, size_t size, const char *from, size_t len);
 

@@ -1,0 +1,15 @@
+# Linked to the shared library, so that only the public API is in reach.
+add_executable(rmsg_command
+  cli.c
+  cli_help.c
+  cli_output.c
+  conf_command.c
+  main.c
+)
+pkg_check_modules(RMSG_COMMAND REQUIRED IMPORTED_TARGET jansson libevent_core)
+target_link_libraries(rmsg_command PRIVATE rmsg_shared PkgConfig::RMSG_COMMAND Threads::Threads m)
+target_include_directories(rmsg_command PRIVATE .)
+set_target_properties(rmsg_command PROPERTIES
+  OUTPUT_NAME rmsg
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+rmsg_strict(rmsg_command)

@@ -71,6 +71,91 @@ RMSG_API int rmsg_conf_get_real(const struct rmsg_conf *conf, const char *option
 /* Whether a file, the environment or the caller set the option, rather than a default. */
 RMSG_API bool rmsg_conf_is_set(const struct rmsg_conf *conf, const char *option);
 
+/*
+ * Makes a configuration as a Ceph daemon does: defaults, then the file, then $CEPH_ARGS, then
+ * `args`, a NULL-terminated list (or NULL) of the words that rmsg_conf_match_arg() knows. The last
+ * of a repeated flag wins. `entity` applies if neither names one. The caller destroys the result.
+ * Errors: -ENOENT (an unknown word in `args`), and those of rmsg_conf_read_file().
+ */
+RMSG_API int rmsg_conf_load(const char *entity, const char *const *args, struct rmsg_conf **conf,
+			    struct rmsg_error *error);
+
+/*
+ * How many words, 1 or 2, at the start of the NULL-terminated `args` are one configuration flag:
+ * -c or --conf, -n or --name, -i or --id, --cluster, --OPTION VALUE, --OPTION=VALUE, and for a
+ * boolean --OPTION or --no-OPTION. With it a program parts its own flags from ours. Any thread.
+ * Errors: -ENOENT (not ours; the text suggests the nearest option), -EINVAL (no value).
+ */
+RMSG_API int rmsg_conf_match_arg(const char *const *args, struct rmsg_error *error);
+
+/* The file last read, lent until the configuration next changes. NULL if there was none. */
+RMSG_API const char *rmsg_conf_path(const struct rmsg_conf *conf);
+
+/*
+ * A bad value in a section for another entity is only a warning to this one. This call fails on it,
+ * for those who check a whole file. Errors: -EINVAL.
+ */
+RMSG_API int rmsg_conf_check_other_sections(const struct rmsg_conf *conf, struct rmsg_error *error);
+
+enum rmsg_conf_source {
+	RMSG_CONF_DEFAULT,
+	/* It follows from another option. */
+	RMSG_CONF_DERIVED,
+	RMSG_CONF_FILE,
+	RMSG_CONF_ENVIRONMENT,
+	/* The command line, or rmsg_conf_set(). */
+	RMSG_CONF_CALLER,
+};
+
+/* The strings are lent until the configuration next changes. */
+struct rmsg_conf_origin {
+	size_t size;
+	enum rmsg_conf_source source;
+	/* For RMSG_CONF_FILE; else 0 and NULL. */
+	uint32_t line;
+	const char *file;
+	/* For RMSG_CONF_DERIVED, the option that it follows from; else NULL. */
+	const char *derived_from;
+};
+
+/* Says where an option's effective value came from. Errors: -ENOENT, -EINVAL (size). */
+RMSG_API int rmsg_conf_get_origin(const struct rmsg_conf *conf, const char *option,
+				  struct rmsg_conf_origin *origin);
+
+/* The pointers are to static strings. */
+struct rmsg_conf_option {
+	size_t size;
+	const char *name;
+	/* The heading that it stands under in the reference. */
+	const char *group;
+	/* "boolean", "count", "size", "seconds", "number", or another word for a kind of text. */
+	const char *type;
+	/* As rmsg_conf_get() would give it. */
+	const char *default_value;
+	const char *help;
+	/* The range or the choices, in words. Empty if any text will do. */
+	char allowed[128];
+};
+
+/* The name of each option in turn, by group, and then NULL. Any thread; the string is static. */
+RMSG_API const char *rmsg_conf_option_name(size_t index);
+
+/*
+ * Describes an option. Any thread.
+ * Errors: -ENOENT (the text suggests the nearest name), -EINVAL (size).
+ */
+RMSG_API int rmsg_conf_describe(const char *option, struct rmsg_conf_option *description,
+				struct rmsg_error *error);
+
+/*
+ * Read text as the options do, for a program's own settings: a size (64K is 65536), a count (2K is
+ * 2000), seconds (0.5, 500ms) and a boolean. Any thread. Errors: -EINVAL, -ERANGE.
+ */
+RMSG_API int rmsg_conf_parse_size(const char *text, int64_t *value);
+RMSG_API int rmsg_conf_parse_count(const char *text, int64_t *value);
+RMSG_API int rmsg_conf_parse_seconds(const char *text, double *value);
+RMSG_API int rmsg_conf_parse_bool(const char *text, bool *value);
+
 #ifdef __cplusplus
 }
 #endif

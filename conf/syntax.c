@@ -1,0 +1,154 @@
+#include "conf/syntax.h"
+
+#include <stdbool.h>
+#include <string.h>
+
+#define BLANKS " \t\f\v"
+
+/*
+ * Makes every line end in \n, and mends what editors and web pages leave unseen: byte-order marks,
+ * zero-width spaces and no-break spaces.
+ */
+void syntax_start(struct syntax *syntax, char *text, size_t len)
+{
+	char *out = text;
+
+	text[len] = '\0';
+	for (const char *in = text; *in;) {
+		if (!strncmp(in, u8"\ufeff", 3) || !strncmp(in, u8"\u200b", 3)) {
+			in += 3;
+		} else if (!strncmp(in, u8"\u00a0", 2)) {
+			in += 2;
+			*out++ = ' ';
+		} else if (*in == '\r') {
+			in += in[1] == '\n' ? 2 : 1;
+			*out++ = '\n';
+		} else {
+			*out++ = *in++;
+		}
+	}
+	*out = '\0';
+	*syntax = (struct syntax){ .at = text, .line = 1 };
+}
+
+static void skip_blanks(struct syntax *syntax)
+{
+	for (;;) {
+		syntax->at += strspn(syntax->at, BLANKS);
+		if (strncmp(syntax->at, "\\\n", 2) != 0)
+			return;
+		syntax->at += 2;
+		syntax->line++;
+	}
+}
+
+/* Steps to the next line. Returns whether it passed only blanks and a comment. */
+static bool finish_line(struct syntax *syntax)
+{
+	bool clean;
+
+	skip_blanks(syntax);
+	clean = !*syntax->at || strchr("\n#;", *syntax->at);
+	syntax->at += strcspn(syntax->at, "\n");
+	if (*syntax->at) {
+		syntax->at++;
+		syntax->line++;
+	}
+	return clean;
+}
+
+/*
+ * Removes escapes in place, up to one of `stops`. Returns the end of the result, less its trailing
+ * blanks. The caller writes a NUL there once it has passed the stop, which may be the same byte.
+ */
+static char *scan(struct syntax *syntax, const char *stops)
+{
+	char *out = syntax->at;
+	char *end = out;
+
+	while (*syntax->at && !strchr(stops, *syntax->at)) {
+		char c = *syntax->at++;
+		bool escaped = c == '\\';
+
+		if (escaped) {
+			if (!*syntax->at)
+				break;
+			c = *syntax->at++;
+		}
+		if (c == '\n') {
+			syntax->line++;
+			continue;
+		}
+		*out++ = c;
+		if (escaped || !strchr(BLANKS, c))
+			end = out;
+	}
+	return end;
+}
+
+static enum syntax_kind read_section(struct syntax *syntax, struct syntax_item *item)
+{
+	char *end;
+
+	syntax->at++;
+	skip_blanks(syntax);
+	item->name = syntax->at;
+	end = scan(syntax, "]\n");
+	if (*syntax->at != ']' || end == item->name) {
+		item->fault = "a section starts with [NAME]";
+	} else {
+		syntax->at++;
+		if (!finish_line(syntax))
+			item->fault = "only a comment may follow a section's name";
+	}
+	*end = '\0';
+	return item->fault ? SYNTAX_BAD : SYNTAX_SECTION;
+}
+
+static void read_value(struct syntax *syntax, struct syntax_item *item)
+{
+	const char stops[] = { *syntax->at, '\n', '\0' };
+	bool quoted = *stops == '"' || *stops == '\'';
+	char *end;
+
+	syntax->at += quoted;
+	if (quoted)
+		skip_blanks(syntax);
+	item->value = syntax->at;
+	end = scan(syntax, quoted ? stops : "#;\n");
+	if (quoted && *syntax->at == *stops)
+		syntax->at++;
+	else if (quoted)
+		item->fault = "the closing quote is missing";
+	if (!finish_line(syntax))
+		item->fault = "only a comment may follow the closing quote; quote the whole value";
+	*end = '\0';
+}
+
+static enum syntax_kind read_pair(struct syntax *syntax, struct syntax_item *item)
+{
+	char *end;
+
+	item->name = syntax->at;
+	end = scan(syntax, "=#;\n");
+	if (*syntax->at != '=' || end == item->name) {
+		item->fault = "expected KEY = VALUE, a [section] or a # comment";
+		*end = '\0';
+		return SYNTAX_BAD;
+	}
+	syntax->at++;
+	*end = '\0';
+	skip_blanks(syntax);
+	read_value(syntax, item);
+	return SYNTAX_PAIR;
+}
+
+enum syntax_kind syntax_next(struct syntax *syntax, struct syntax_item *item)
+{
+	for (skip_blanks(syntax); *syntax->at && strchr("\n#;", *syntax->at); skip_blanks(syntax))
+		finish_line(syntax);
+	*item = (struct syntax_item){ .line = syntax->line };
+	if (!*syntax->at)
+		return SYNTAX_END;
+	return *syntax->at == '[' ? read_section(syntax, item) : read_pair(syntax, item);
+}

@@ -1,0 +1,282 @@
+/* Checking a value against its option's type, and putting it in canonical form. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <rmsg/conf.h>
+
+#include "common/error.h"
+#include "common/ip.h"
+#include "common/text.h"
+#include "conf/number.h"
+#include "conf/options.h"
+
+#define ITEM_MAX 128
+
+static const struct {
+	const char *name;
+	/* For a number, an example. For the others, all that is allowed. */
+	const char *form;
+} types[] = {
+	[OPTION_BOOL] = { "boolean", "true or false" },
+	[OPTION_COUNT] = { "count", "a whole number" },
+	[OPTION_SIZE] = { "size", "a size such as 65536 or 64K" },
+	[OPTION_SECONDS] = { "seconds", "a time such as 2, 0.5 or 500ms" },
+	[OPTION_REAL] = { "number", "a number such as 0.5" },
+	[OPTION_CHOICE] = { "choice", "" },
+	[OPTION_LEVEL] = { "level", "N or N/M" },
+	[OPTION_TEXT] = { "text", "" },
+	[OPTION_NAMES] = { "list", "" },
+	[OPTION_MODES] = { "list", "crc, secure, or both" },
+	[OPTION_GIDS] = { "list", "GIDs, IP addresses or subnets" },
+	[OPTION_ADDRESS] = { "address", "HOST, HOST:PORT or [V6]:PORT" },
+	[OPTION_ADDRESSES] = { "list", "addresses, each HOST, HOST:PORT or [V6]:PORT" },
+	[OPTION_SUBNETS] = { "list", "subnets such as 192.0.2.0/24" },
+};
+
+const char *option_type_name(const struct option *option)
+{
+	return types[option->type].name;
+}
+
+static bool has_range(const struct option *option)
+{
+	return option->max > option->min;
+}
+
+static char *format_bound(const struct option *option, double bound, char text[32])
+{
+	static const char *const units[] = { "", " KiB", " MiB", " GiB", " TiB" };
+	int64_t whole = (int64_t)bound;
+	size_t unit = 0;
+
+	if (option->type == OPTION_SECONDS || option->type == OPTION_REAL)
+		return number_format_real(bound, text, 32);
+	for (; option->type == OPTION_SIZE && whole && whole % 1024 == 0 && unit < 4; unit++)
+		whole /= 1024;
+	snprintf(text, 32, "%" PRId64 "%s", whole, units[unit]);
+	return text;
+}
+
+void option_allowed(const struct option *option, char *text, size_t size)
+{
+	char min[32];
+	char max[32];
+
+	if (has_range(option)) {
+		snprintf(text, size, "%s to %s", format_bound(option, option->min, min),
+			 format_bound(option, option->max, max));
+		return;
+	}
+	text_copy(text, size, types[option->type].form);
+	for (const struct option_word *word = option->words; word && word->word; word++) {
+		size_t len = strlen(text);
+
+		if (!word->means)
+			snprintf(text + len, size - len, "%s%s", len ? ", " : "", word->word);
+	}
+}
+
+static int refuse(const struct option *option, struct rmsg_error *why)
+{
+	char allowed[ITEM_MAX];
+
+	option_allowed(option, allowed, sizeof(allowed));
+	if (has_range(option))
+		return error_set(why, -EINVAL, "expected %s, from %s", types[option->type].form,
+				 allowed);
+	return error_set(why, -EINVAL, "expected %s%s",
+			 option->type == OPTION_CHOICE ? "one of " : "", allowed);
+}
+
+static bool in_range(const struct option *option, double number)
+{
+	return number >= option->min && number <= option->max;
+}
+
+static bool parse_integer(const struct option *option, const char *text, struct option_value *value)
+{
+	int64_t number;
+	int err = option->type == OPTION_SIZE ? rmsg_conf_parse_size(text, &number) :
+						rmsg_conf_parse_count(text, &number);
+
+	if (err || !in_range(option, (double)number))
+		return false;
+	snprintf(value->number, sizeof(value->number), "%" PRId64, number);
+	value->text = value->number;
+	return true;
+}
+
+static bool parse_real(const struct option *option, const char *text, struct option_value *value)
+{
+	double number;
+	int err = option->type == OPTION_SECONDS ? rmsg_conf_parse_seconds(text, &number) :
+						   number_parse_real(text, &number);
+
+	if (err || !in_range(option, number))
+		return false;
+	value->text = number_format_real(number, value->number, sizeof(value->number));
+	return true;
+}
+
+static bool parse_level(const struct option *option, const char *text, struct option_value *value)
+{
+	char copy[ITEM_MAX];
+	int64_t memory = 0;
+	char *second;
+	size_t len;
+
+	if (!text_copy(copy, sizeof(copy), text))
+		return false;
+	second = strchr(copy, '/');
+	if (second)
+		*second++ = '\0';
+	if (!parse_integer(option, copy, value))
+		return false;
+	if (!second)
+		return true;
+	if (rmsg_conf_parse_count(second + strspn(second, " "), &memory) ||
+	    !in_range(option, (double)memory))
+		return false;
+	len = strlen(value->number);
+	snprintf(value->number + len, sizeof(value->number) - len, "/%" PRId64, memory);
+	return true;
+}
+
+static bool parse_bool(const char *text, struct option_value *value)
+{
+	bool truth;
+
+	if (rmsg_conf_parse_bool(text, &truth))
+		return false;
+	value->text = truth ? "true" : "false";
+	return true;
+}
+
+static bool parse_word(const struct option *option, const char *text, struct option_value *value)
+{
+	for (const struct option_word *word = option->words; word && word->word; word++) {
+		if (text_equal_nocase(text, word->word)) {
+			value->text = word->means ? word->means : word->word;
+			value->notice = word->notice;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool are_addresses(const char *list, size_t most)
+{
+	struct ip_host_port address;
+	size_t count = 0;
+	int found;
+
+	while ((found = ip_next_host_port(&list, &address)) > 0)
+		count++;
+	return !found && count && count <= most;
+}
+
+static int check_gid(const struct option *option, const char *item, struct rmsg_error *why)
+{
+	struct ip_subnet subnet;
+	struct ip_addr addr;
+
+	if (strspn(item, "0123456789") == strlen(item))
+		return error_set(
+			why, -EINVAL,
+			"that is an index, which belongs in ms_async_rdma_gid_idx; better, give "
+			"the GID, IP address or subnet that 'rmsg gids' shows for it");
+	if (!ip_parse_subnet(item, &subnet))
+		return 0;
+	if (ip_parse(item, &addr))
+		return refuse(option, why);
+	if (ip_is_any(&addr))
+		return error_set(why, -EINVAL,
+				 "an all-zero GID marks an empty row; give one that 'rmsg gids' "
+				 "shows, or leave the option out");
+	return 0;
+}
+
+static int check_item(const struct option *option, const char *item, struct rmsg_error *why)
+{
+	struct ip_subnet subnet;
+	bool good = true;
+
+	if (option->type == OPTION_GIDS)
+		return check_gid(option, item, why);
+	if (option->type == OPTION_SUBNETS)
+		good = !ip_parse_subnet(item, &subnet);
+	else if (option->type == OPTION_MODES)
+		good = text_equal_nocase(item, "crc") || text_equal_nocase(item, "secure");
+	return good ? 0 : refuse(option, why);
+}
+
+static int check_list(const struct option *option, const char *list, struct rmsg_error *why)
+{
+	char item[ITEM_MAX];
+	size_t count = 0;
+	int found;
+
+	for (; (found = text_next_item(&list, item, sizeof(item))) > 0; count++)
+		if (check_item(option, item, why))
+			return -EINVAL;
+	if (found)
+		return error_set(why, -EINVAL, "an item is longer than %d bytes", ITEM_MAX - 1);
+	return count ? 0 : error_set(why, -EINVAL, "the list has no item");
+}
+
+static int check_characters(const char *text, struct rmsg_error *why)
+{
+	if (strlen(text) > OPTION_VALUE_MAX)
+		return error_set(why, -EINVAL, "a value may have at most %d bytes",
+				 OPTION_VALUE_MAX);
+	if (strstr(text, u8"\u201c") == text || strstr(text, u8"\u2018") == text)
+		return error_set(why, -EINVAL, "it has typographic quotes; use \" or none");
+	for (; *text; text++)
+		if (((unsigned char)*text < ' ' && *text != '\t') || *text == '\x7f')
+			return error_set(why, -EINVAL, "it holds a control character; remove that");
+	return 0;
+}
+
+int option_parse(const struct option *option, const char *text, struct option_value *value,
+		 struct rmsg_error *why)
+{
+	bool good = false;
+
+	*value = (struct option_value){ .text = text };
+	if (check_characters(text, why))
+		return -EINVAL;
+	if ((!*text && !*option->fallback) || parse_word(option, text, value))
+		return 0;
+	switch (option->type) {
+	case OPTION_BOOL:
+		good = parse_bool(text, value);
+		break;
+	case OPTION_COUNT:
+	case OPTION_SIZE:
+		good = parse_integer(option, text, value);
+		break;
+	case OPTION_SECONDS:
+	case OPTION_REAL:
+		good = parse_real(option, text, value);
+		break;
+	case OPTION_LEVEL:
+		good = parse_level(option, text, value);
+		break;
+	case OPTION_ADDRESS:
+	case OPTION_ADDRESSES:
+		good = are_addresses(text, option->type == OPTION_ADDRESS ? 1 : SIZE_MAX);
+		break;
+	case OPTION_NAMES:
+	case OPTION_MODES:
+	case OPTION_GIDS:
+	case OPTION_SUBNETS:
+		return check_list(option, text, why);
+	case OPTION_TEXT:
+		return *text ? 0 : error_set(why, -EINVAL, "it cannot be empty");
+	case OPTION_CHOICE:
+		break;
+	}
+	return good ? 0 : refuse(option, why);
+}

@@ -1,0 +1,79 @@
+/* --help and --version. */
+#include <string.h>
+
+#include "cli.h"
+
+static void print_flag(const char *form, const char *help, const char *fallback)
+{
+	printf("  %-20s %s", form, help);
+	if (fallback)
+		printf(" (default %s)", fallback);
+	putchar('\n');
+}
+
+void cli_print_common_flags(void)
+{
+	puts("\nCommon flags:");
+	print_flag("-c, --conf FILE", "The ceph.conf; else $CEPH_CONF, else Ceph's usual places",
+		   NULL);
+	print_flag("-n, --name TYPE.ID", "The entity whose sections apply; -i ID sets the id alone",
+		   NULL);
+	print_flag("--cluster NAME", "Look for NAME.conf", "ceph");
+	print_flag("--OPTION VALUE", "Any option of 'rmsg conf help'; it beats the file", NULL);
+	print_flag("--json", "Print JSON", NULL);
+	print_flag("-h, --help", "Print this help", NULL);
+	print_flag("--version", "Print the release", NULL);
+	puts("\nExit status: 0 success; 1 the job or check failed; 2 bad usage or configuration.");
+}
+
+static void print_own_flag(const struct cli_flag *flag)
+{
+	static const char *const metas[] = {
+		[CLI_BOOL] = "",   [CLI_STRING] = "TEXT",     [CLI_SIZE] = "BYTES",
+		[CLI_COUNT] = "N", [CLI_SECONDS] = "SECONDS",
+	};
+	char form[64];
+
+	snprintf(form, sizeof(form), "--%s %s", flag->name,
+		 flag->meta ? flag->meta : metas[flag->type]);
+	print_flag(form, flag->help, flag->fallback);
+}
+
+static void print_lines(const char *prefix, const char *lines)
+{
+	while (lines && *lines) {
+		size_t len = strcspn(lines, "\n");
+
+		printf("  %s%.*s\n", prefix, (int)len, lines);
+		lines += len + (lines[len] != '\0');
+	}
+}
+
+void cli_print_help(const struct cli_command *command)
+{
+	char prefix[64];
+
+	snprintf(prefix, sizeof(prefix), "rmsg %s ", command->name);
+	printf("%s\n\nUsage:\n", command->summary);
+	print_lines(prefix, command->usage && *command->usage ? command->usage : "[FLAGS]");
+	if (command->description)
+		printf("\n%s\n", command->description);
+	if (command->flags)
+		puts("\nFlags:");
+	for (const struct cli_flag *flag = command->flags; flag && flag->name; flag++)
+		print_own_flag(flag);
+	cli_print_common_flags();
+	puts("\nExample:");
+	print_lines("", command->example);
+}
+
+int cli_print_version(void)
+{
+	printf("rmsg %s\n", rmsg_version());
+	return CLI_OK;
+}
+
+void cli_hint_help(const struct cli *cli)
+{
+	fprintf(stderr, "See 'rmsg %s --help'.\n", cli->command->name);
+}

@@ -1,0 +1,311 @@
+/* rmsg conf: read, check and explain the configuration. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli.h"
+
+#define WRAP_AT 80
+
+enum {
+	FLAG_CHANGED,
+	FLAG_MARKDOWN
+};
+
+static const struct cli_flag flags[] = {
+	[FLAG_CHANGED] = { .name = "changed",
+			   .type = CLI_BOOL,
+			   .help = "With show: leave out the defaults" },
+	[FLAG_MARKDOWN] = { .name = "markdown",
+			    .type = CLI_BOOL,
+			    .help = "With help: print the reference as Markdown" },
+	{ 0 },
+};
+
+static const char *const source_names[] = {
+	[RMSG_CONF_DEFAULT] = "default",     [RMSG_CONF_DERIVED] = "derived",
+	[RMSG_CONF_FILE] = "file",	     [RMSG_CONF_ENVIRONMENT] = "CEPH_ARGS",
+	[RMSG_CONF_CALLER] = "command line",
+};
+
+static int describe(const char *name, struct rmsg_conf_option *option)
+{
+	struct rmsg_error error;
+
+	*option = (struct rmsg_conf_option){ .size = sizeof(*option) };
+	return rmsg_conf_describe(name, option, &error) ? cli_fail(CLI_USAGE, "%s", error.text) :
+							  CLI_OK;
+}
+
+static struct rmsg_conf_origin origin_of(const struct rmsg_conf *conf, const char *name)
+{
+	struct rmsg_conf_origin origin = { .size = sizeof(origin) };
+
+	rmsg_conf_get_origin(conf, name, &origin);
+	return origin;
+}
+
+static json_t *value_json(const struct rmsg_conf *conf, const char *name)
+{
+	const char *text = rmsg_conf_get(conf, name);
+	int64_t integer;
+	double real;
+	bool truth;
+
+	/* A level written N/M stays text, so that nothing is lost. */
+	if (!rmsg_conf_get_integer(conf, name, &integer) && !strchr(text, '/'))
+		return json_integer(integer);
+	if (!rmsg_conf_get_real(conf, name, &real))
+		return json_real(real);
+	if (!rmsg_conf_get_bool(conf, name, &truth))
+		return json_boolean(truth);
+	return cli_json_string(text);
+}
+
+static json_t *setting_json(const struct rmsg_conf *conf, const char *name)
+{
+	struct rmsg_conf_origin origin = origin_of(conf, name);
+
+	return json_pack("{ss so ss so so ss?}", "name", name, "value", value_json(conf, name),
+			 "source", source_names[origin.source], "file",
+			 cli_json_string(origin.file), "line",
+			 origin.file ? json_integer(origin.line) : json_null(), "derived_from",
+			 origin.derived_from);
+}
+
+/* get and show are how one looks into a conflict, so for them it is only a warning. */
+static int load_to_read(struct cli *cli)
+{
+	struct rmsg_error error;
+	int status = cli_load_conf(cli);
+
+	if (!status && rmsg_conf_check(cli->conf, cli_log, NULL, &error))
+		cli_warning("%s", error.text);
+	return status;
+}
+
+static int get(struct cli *cli)
+{
+	struct rmsg_conf_option option;
+	int status;
+
+	if (!cli->args[1])
+		return cli_usage_error(cli, "get needs an option, as in: rmsg conf get ms_type");
+	status = describe(cli->args[1], &option);
+	if (!status)
+		status = load_to_read(cli);
+	if (status)
+		return status;
+	if (cli->json)
+		return cli_print_json(setting_json(cli->conf, option.name));
+	puts(rmsg_conf_get(cli->conf, option.name));
+	return CLI_OK;
+}
+
+/* Prints a line that reads back as the same value. */
+static void print_setting(const struct rmsg_conf *conf, const char *name)
+{
+	struct rmsg_conf_origin origin = origin_of(conf, name);
+	/* Read back, a default would count as given, and conflict with a later edit. */
+	int width = printf("%s%s = ", origin.source < RMSG_CONF_FILE ? "# " : "", name);
+
+	for (const char *at = rmsg_conf_get(conf, name); *at; at++)
+		width += printf("%s%c", strchr("#;\\\"'", *at) ? "\\" : "", *at);
+	printf("%*s # ", width < 52 ? 52 - width : 0, "");
+	if (origin.file)
+		printf("%s:%u\n", origin.file, origin.line);
+	else if (origin.derived_from)
+		printf("from %s\n", origin.derived_from);
+	else
+		puts(source_names[origin.source]);
+}
+
+static int show(struct cli *cli)
+{
+	int status = load_to_read(cli);
+	json_t *settings;
+	const char *name;
+
+	if (status)
+		return status;
+	settings = cli->json ? json_array() : NULL;
+	for (size_t i = 0; (name = rmsg_conf_option_name(i)); i++) {
+		if (cli->flags[FLAG_CHANGED].on &&
+		    origin_of(cli->conf, name).source == RMSG_CONF_DEFAULT)
+			continue;
+		if (cli->json)
+			json_array_append_new(settings, setting_json(cli->conf, name));
+		else
+			print_setting(cli->conf, name);
+	}
+	if (!cli->json)
+		return CLI_OK;
+	return cli_print_json(json_pack("{ss so so}", "entity", rmsg_conf_entity(cli->conf), "file",
+					cli_json_string(rmsg_conf_path(cli->conf)), "options",
+					settings));
+}
+
+static void collect(void *warnings, enum rmsg_log_level level, const char *line)
+{
+	cli_log(NULL, level, line);
+	json_array_append_new(warnings, cli_json_string(line));
+}
+
+static int check(struct cli *cli)
+{
+	json_t *warnings = json_array();
+	struct rmsg_error error;
+	const char *path;
+	bool bad = rmsg_conf_load(NULL, cli->conf_args, &cli->conf, &error) ||
+		   rmsg_conf_check(cli->conf, collect, warnings, &error) ||
+		   rmsg_conf_check_other_sections(cli->conf, &error);
+
+	path = cli->conf ? rmsg_conf_path(cli->conf) : NULL;
+	if (bad)
+		cli_error("%s", error.text);
+	if (cli->json) {
+		if (cli_print_json(json_pack(
+			    "{sb so so sO}", "ok", !bad, "file", cli_json_string(path), "error",
+			    cli_json_string(bad ? error.text : NULL), "warnings", warnings)) &&
+		    !bad) {
+			json_decref(warnings);
+			return CLI_FAILED;
+		}
+	} else if (!bad) {
+		printf("%s: ok%s\n", path ? path : "no file found; the defaults and flags",
+		       json_array_size(warnings) ? ", with warnings" : "");
+	}
+	json_decref(warnings);
+	return bad ? CLI_USAGE : CLI_OK;
+}
+
+/* The default as a person would write it. */
+static const char *default_text(const struct rmsg_conf_option *option, char text[32])
+{
+	static const char *const units[] = { "", "K", "M", "G" };
+	size_t unit = 0;
+	int64_t bytes;
+
+	if (strcmp(option->type, "size") != 0 ||
+	    rmsg_conf_parse_size(option->default_value, &bytes))
+		return option->default_value;
+	for (; bytes && bytes % 1024 == 0 && unit < 3; unit++)
+		bytes /= 1024;
+	snprintf(text, 32, "%lld%s", (long long)bytes, units[unit]);
+	return text;
+}
+
+static void print_wrapped(const char *text)
+{
+	while (*text) {
+		size_t len = strnlen(text, WRAP_AT - 4);
+
+		while (text[len] && text[len] != ' ' && len > 1)
+			len--;
+		printf("    %.*s\n", (int)len, text);
+		text += len + (text[len] == ' ');
+	}
+}
+
+static void print_plain(const struct rmsg_conf_option *option, bool heading)
+{
+	char text[32];
+
+	if (heading)
+		printf("== %s ==\n\n", option->group);
+	printf("%s\n    Type: %s%s%s\n    Default: %s\n", option->name, option->type,
+	       *option->allowed ? "; " : "", option->allowed,
+	       *option->default_value ? default_text(option, text) : "(empty)");
+	print_wrapped(option->help);
+	putchar('\n');
+}
+
+static void print_markdown(const struct rmsg_conf_option *option, bool heading)
+{
+	const char *tick = *option->default_value ? "`" : "";
+	char text[32];
+
+	if (heading)
+		printf("\n### %s\n\n| Option | Type | Default | Meaning |\n|---|---|---|---|\n",
+		       option->group);
+	printf("| `%s` | %s%s%s | %s%s%s | %s |\n", option->name, option->type,
+	       *option->allowed ? ": " : "", option->allowed, tick, default_text(option, text),
+	       tick, option->help);
+}
+
+static json_t *option_json(const struct rmsg_conf_option *option)
+{
+	return json_pack("{ss ss ss ss ss ss}", "name", option->name, "group", option->group,
+			 "type", option->type, "default", option->default_value, "allowed",
+			 option->allowed, "help", option->help);
+}
+
+static void print_option(const struct cli *cli, const struct rmsg_conf_option *option, bool heading)
+{
+	if (cli->flags[FLAG_MARKDOWN].on)
+		print_markdown(option, heading);
+	else
+		print_plain(option, heading);
+}
+
+static int help_all(const struct cli *cli)
+{
+	json_t *options = cli->json ? json_array() : NULL;
+	struct rmsg_conf_option option;
+	const char *group = "";
+	const char *name;
+
+	for (size_t i = 0; (name = rmsg_conf_option_name(i)) && !describe(name, &option); i++) {
+		if (cli->json)
+			json_array_append_new(options, option_json(&option));
+		else
+			print_option(cli, &option, strcmp(group, option.group) != 0);
+		group = option.group;
+	}
+	return cli->json ? cli_print_json(json_pack("{so}", "options", options)) : CLI_OK;
+}
+
+static int help(struct cli *cli)
+{
+	struct rmsg_conf_option option;
+
+	if (!cli->args[1])
+		return help_all(cli);
+	if (describe(cli->args[1], &option))
+		return CLI_USAGE;
+	if (cli->json)
+		return cli_print_json(option_json(&option));
+	print_option(cli, &option, cli->flags[FLAG_MARKDOWN].on);
+	return CLI_OK;
+}
+
+static int run(struct cli *cli)
+{
+	const char *action = cli->args[0];
+
+	if (!strcmp(action, "get"))
+		return get(cli);
+	if (!strcmp(action, "help"))
+		return help(cli);
+	if (strcmp(action, "check") != 0 && strcmp(action, "show") != 0)
+		return cli_usage_error(cli, "unknown action '%s'; use get, check, show or help",
+				       action);
+	if (cli->args[1])
+		return cli_usage_error(cli, "unexpected argument '%s'; give a file with -c",
+				       cli->args[1]);
+	return strcmp(action, "check") ? show(cli) : check(cli);
+}
+
+const struct cli_command conf_command = {
+	.name = "conf",
+	.summary = "Read, check and explain the configuration",
+	.usage = "get OPTION\ncheck\nshow [--changed]\nhelp [OPTION]",
+	.description =
+		"get prints one effective value. check validates the whole file. show gives each\n"
+		"value with where it came from. help is the reference of options.",
+	.example = "rmsg conf get ms_async_rdma_device_name -c ceph.conf -n osd.3",
+	.flags = flags,
+	.min_args = 1,
+	.max_args = 2,
+	.conf_use = CLI_CONF_NONE,
+	.run = run,
+};
