@@ -1,0 +1,313 @@
+/* Building an inventory, and looking things up in it. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/text.h"
+#include "gid/model.h"
+
+#define LID_UNICAST_MAX 0xbfff
+#define GUID_DIGITS 16
+
+/* An array's capacity is its count rounded up to a power of two, so it need not be stored. */
+static void *grow(void *array, size_t count, size_t size)
+{
+	char *grown = array;
+
+	if (!(count & (count - 1)))
+		grown = reallocarray(array, count ? 2 * count : 1, size);
+	if (grown)
+		memset(grown + count * size, 0, size);
+	return grown;
+}
+
+/* Linux allows nearly any byte in a name, and names end up in logs and JSON. */
+static void make_printable(char *name)
+{
+	for (; *name; name++)
+		if (*name <= ' ' || *name > '~')
+			*name = '?';
+}
+
+struct gid_device *gid_add_device(struct rmsg_inventory *inventory, const char *name)
+{
+	struct gid_device *device =
+		grow(inventory->devices, inventory->device_count, sizeof(*device));
+
+	if (!device)
+		return NULL;
+	inventory->devices = device;
+	device += inventory->device_count++;
+	text_copy(device->name, sizeof(device->name), name);
+	make_printable(device->name);
+	return device;
+}
+
+struct gid_port *gid_add_port(struct rmsg_inventory *inventory, size_t device, uint8_t number)
+{
+	struct gid_port *port = grow(inventory->ports, inventory->port_count, sizeof(*port));
+
+	if (!port)
+		return NULL;
+	inventory->ports = port;
+	port += inventory->port_count++;
+	port->device = device;
+	port->number = number;
+	return port;
+}
+
+struct gid_row *gid_add_row(struct rmsg_inventory *inventory, const struct gid_port *port)
+{
+	struct gid_row *row = grow(inventory->rows, inventory->row_count, sizeof(*row));
+
+	if (!row)
+		return NULL;
+	inventory->rows = row;
+	row += inventory->row_count++;
+	text_copy(row->device, sizeof(row->device), inventory->devices[port->device].name);
+	row->port = port->number;
+	return row;
+}
+
+struct netinfo_interface *gid_add_interface(struct rmsg_inventory *inventory)
+{
+	struct netinfo_interface *all =
+		grow(inventory->interfaces, inventory->interface_count, sizeof(*all));
+
+	if (!all)
+		return NULL;
+	inventory->interfaces = all;
+	return &all[inventory->interface_count++];
+}
+
+struct netinfo_address *gid_add_address(struct rmsg_inventory *inventory)
+{
+	struct netinfo_address *all =
+		grow(inventory->addresses, inventory->address_count, sizeof(*all));
+
+	if (!all)
+		return NULL;
+	inventory->addresses = all;
+	return &all[inventory->address_count++];
+}
+
+static int order(uint32_t a, uint32_t b)
+{
+	return (a > b) - (a < b);
+}
+
+/* By version, so that mlx5_2 comes before mlx5_10 whatever order the kernel found them in. */
+static int order_ports(const void *left, const void *right, void *arg)
+{
+	const struct gid_port *a = left, *b = right;
+	const struct gid_device *devices = arg;
+	int by_name = strverscmp(devices[a->device].name, devices[b->device].name);
+
+	return by_name ? by_name : order(a->number, b->number);
+}
+
+static int order_rows(const void *left, const void *right)
+{
+	const struct gid_row *a = left, *b = right;
+	int by_name = strverscmp(a->device, b->device);
+
+	if (by_name)
+		return by_name;
+	return a->port != b->port ? order(a->port, b->port) : order(a->index, b->index);
+}
+
+static int order_interfaces(const void *left, const void *right)
+{
+	const struct netinfo_interface *a = left, *b = right;
+
+	return order(a->index, b->index);
+}
+
+static void finish_row(const struct rmsg_inventory *inventory, const struct gid_port *port,
+		       struct gid_row *row)
+{
+	const struct netinfo_interface *interface;
+
+	if (port->link == GID_LINK_INFINIBAND)
+		row->fabric = GID_FABRIC_INFINIBAND;
+	else if (port->link == GID_LINK_IWARP)
+		row->fabric = GID_FABRIC_IWARP;
+	else if (row->fabric != GID_FABRIC_ROCE_V2)
+		row->fabric = GID_FABRIC_ROCE_V1;
+	if (!row->interface && port->link != GID_LINK_ROCE)
+		row->interface = port->interface;
+	interface = gid_find_interface(inventory, row->interface);
+	if (interface)
+		text_copy(row->netdev, sizeof(row->netdev), interface->name);
+	row->active = gid_port_is_active(port);
+	row->lid = port->lid;
+	row->mtu = port->mtu;
+	row->node_guid = inventory->devices[port->device].guid;
+}
+
+static void finish_port(struct rmsg_inventory *inventory, struct gid_port *port, size_t first_row)
+{
+	const char *device = inventory->devices[port->device].name;
+	size_t end = first_row;
+
+	while (end < inventory->row_count && inventory->rows[end].port == port->number &&
+	       !strcmp(inventory->rows[end].device, device))
+		end++;
+	port->first_row = first_row;
+	port->row_count = end - first_row;
+
+	/* Only its hardware address ties an IPoIB or iWARP interface to its port. */
+	for (size_t i = 0; inventory->interfaces && i < inventory->interface_count; i++) {
+		const struct netinfo_interface *interface = &inventory->interfaces[i];
+
+		if (port->interface || port->link == GID_LINK_ROCE)
+			break;
+		if (interface->kind == NETINFO_PHYSICAL &&
+		    gid_port_carries(inventory, port, interface->index))
+			port->interface = interface->index;
+	}
+	for (size_t i = first_row; i < end; i++)
+		finish_row(inventory, port, &inventory->rows[i]);
+}
+
+void gid_finish(struct rmsg_inventory *inventory)
+{
+	size_t row = 0;
+
+	if (inventory->ports)
+		qsort_r(inventory->ports, inventory->port_count, sizeof(*inventory->ports),
+			order_ports, inventory->devices);
+	if (inventory->rows)
+		qsort(inventory->rows, inventory->row_count, sizeof(*inventory->rows), order_rows);
+	if (inventory->interfaces)
+		qsort(inventory->interfaces, inventory->interface_count,
+		      sizeof(*inventory->interfaces), order_interfaces);
+	for (size_t i = 0; inventory->interfaces && i < inventory->interface_count; i++)
+		make_printable(inventory->interfaces[i].name);
+	for (size_t i = 0; inventory->ports && inventory->rows && i < inventory->port_count; i++) {
+		finish_port(inventory, &inventory->ports[i], row);
+		row += inventory->ports[i].row_count;
+	}
+}
+
+void gid_inventory_free(struct rmsg_inventory *inventory)
+{
+	if (!inventory)
+		return;
+	free(inventory->devices);
+	free(inventory->ports);
+	free(inventory->rows);
+	free(inventory->interfaces);
+	free(inventory->addresses);
+	free(inventory);
+}
+
+size_t gid_inventory_rows(const struct rmsg_inventory *inventory, const struct gid_row **rows)
+{
+	*rows = inventory->rows;
+	return inventory->row_count;
+}
+
+const struct gid_device *gid_find_device(const struct rmsg_inventory *inventory, const char *name)
+{
+	for (size_t i = 0; i < inventory->device_count; i++)
+		if (!strcmp(inventory->devices[i].name, name))
+			return &inventory->devices[i];
+	return NULL;
+}
+
+bool gid_inventory_has_device(const struct rmsg_inventory *inventory, const char *device)
+{
+	return gid_find_device(inventory, device) != NULL;
+}
+
+struct gid_port *gid_find_port(const struct rmsg_inventory *inventory, const char *device,
+			       uint8_t number)
+{
+	for (size_t i = 0; i < inventory->port_count; i++) {
+		struct gid_port *port = &inventory->ports[i];
+
+		if (port->number == number &&
+		    !strcmp(inventory->devices[port->device].name, device))
+			return port;
+	}
+	return NULL;
+}
+
+bool gid_is_hole(const struct ip_addr *gid, enum gid_fabric fabric)
+{
+	static const uint8_t zeros[16];
+	static const uint8_t bare_prefix[16] = { 0xfe, 0x80 };
+
+	if (fabric == GID_FABRIC_INFINIBAND)
+		return !memcmp(gid->bytes + 8, zeros, 8);
+	return !memcmp(gid->bytes, zeros, 16) || !memcmp(gid->bytes, bare_prefix, 16);
+}
+
+bool gid_port_is_active(const struct gid_port *port)
+{
+	return port->state == GID_STATE_ACTIVE || port->state == GID_STATE_UNKNOWN;
+}
+
+bool gid_port_lid_is_usable(const struct gid_port *port)
+{
+	return port->link != GID_LINK_INFINIBAND || !port->lid_known ||
+	       (port->lid && port->lid <= LID_UNICAST_MAX);
+}
+
+const char *gid_state_name(enum gid_state state)
+{
+	static const char *const names[] = { "unknown", "down", "init", "armed", "active" };
+
+	return names[state];
+}
+
+const char *gid_link_name(enum gid_link link)
+{
+	static const char *const names[] = { "InfiniBand", "RoCE", "iWARP" };
+
+	return names[link];
+}
+
+const char *gid_fabric_name(enum gid_fabric fabric)
+{
+	static const char *const names[] = { "InfiniBand", "RoCE v1", "RoCE v2", "iWARP" };
+
+	/* The number may have come from a peer. */
+	return (unsigned int)fabric <= GID_FABRIC_IWARP ? names[fabric] : "an unknown fabric";
+}
+
+bool gid_parse_guid(const char *text, uint64_t *guid)
+{
+	static const char hex[] = "0123456789abcdefABCDEF";
+	bool prefixed = !strncasecmp(text, "0x", 2);
+	char digits[GUID_DIGITS + 1] = "";
+	size_t group, count = 0;
+
+	text += prefixed ? 2 : 0;
+	group = strspn(text, hex);
+	/* Groups of one width keep a ":port" from passing for the GUID's last digits. */
+	for (;; text++) {
+		if (!group || strspn(text, hex) != group || count + group > GUID_DIGITS)
+			return false;
+		memcpy(digits + count, text, group);
+		count += group;
+		text += group;
+		if (*text != ':' && *text != '-')
+			break;
+	}
+	if (*text || (count != GUID_DIGITS && !(prefixed && count == group)))
+		return false;
+	*guid = strtoull(digits, NULL, 16);
+	return true;
+}
+
+char *gid_format_row(const struct gid_row *row, char text[GID_ROW_TEXT_MAX])
+{
+	char gid[IP_TEXT_MAX];
+
+	snprintf(text, GID_ROW_TEXT_MAX, "%s:%u index %u, %s, %s%s%s", row->device, row->port,
+		 row->index, ip_format(&row->gid, gid), gid_fabric_name(row->fabric),
+		 row->netdev[0] ? ", on " : "", row->netdev);
+	return text;
+}

@@ -1,0 +1,80 @@
+/* How interfaces are stacked on each other and on RDMA ports. */
+#include <net/ethernet.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gid/model.h"
+
+/* The kernel's limit on nesting. It also ends a loop in a damaged listing. */
+#define DEPTH_MAX 8
+#define IPOIB_ADDRESS_LEN 20
+#define GUID_LEN 8
+
+static int order_key(const void *key, const void *element)
+{
+	const struct netinfo_interface *interface = element;
+	uint32_t index = *(const uint32_t *)key;
+
+	return (index > interface->index) - (index < interface->index);
+}
+
+const struct netinfo_interface *gid_find_interface(const struct rmsg_inventory *inventory,
+						   uint32_t index)
+{
+	if (!index || !inventory->interface_count)
+		return NULL;
+	return bsearch(&index, inventory->interfaces, inventory->interface_count,
+		       sizeof(*inventory->interfaces), order_key);
+}
+
+const struct netinfo_interface *gid_find_interface_named(const struct rmsg_inventory *inventory,
+							 const char *name)
+{
+	for (size_t i = 0; i < inventory->interface_count; i++)
+		if (!strcmp(inventory->interfaces[i].name, name))
+			return &inventory->interfaces[i];
+	return NULL;
+}
+
+bool gid_interface_rests_on(const struct rmsg_inventory *inventory, uint32_t upper, uint32_t lower)
+{
+	const struct netinfo_interface *base = gid_find_interface(inventory, lower);
+
+	for (int depth = 0; upper && depth < DEPTH_MAX; depth++) {
+		const struct netinfo_interface *at = gid_find_interface(inventory, upper);
+
+		if (upper == lower || (base && upper == base->master))
+			return true;
+		upper = at ? at->parent : 0;
+	}
+	return false;
+}
+
+static bool hardware_matches(const struct netinfo_interface *interface, const struct gid_port *port,
+			     const struct ip_addr *gid)
+{
+	if (port->link == GID_LINK_IWARP)
+		return interface->hardware_len == ETH_ALEN &&
+		       !memcmp(interface->hardware, gid->bytes, ETH_ALEN);
+	/* The GUID alone, since the subnet manager may change the prefix. */
+	return port->link == GID_LINK_INFINIBAND && interface->hardware_len == IPOIB_ADDRESS_LEN &&
+	       !memcmp(interface->hardware + IPOIB_ADDRESS_LEN - GUID_LEN, gid->bytes + GUID_LEN,
+		       GUID_LEN);
+}
+
+bool gid_port_carries(const struct rmsg_inventory *inventory, const struct gid_port *port,
+		      uint32_t interface)
+{
+	const struct netinfo_interface *found;
+
+	if (port->interface && gid_interface_rests_on(inventory, interface, port->interface))
+		return true;
+	found = gid_find_interface(inventory, interface);
+	for (size_t i = 0; found && i < port->row_count; i++) {
+		const struct gid_row *row = &inventory->rows[port->first_row + i];
+
+		if (row->interface == interface || hardware_matches(found, port, &row->gid))
+			return true;
+	}
+	return false;
+}
