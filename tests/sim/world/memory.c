@@ -1,0 +1,235 @@
+/* Stands between the program and malloc (ld --wrap), to fail allocations and to find leaks. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "tests/sim/world/world.h"
+#include "transport/base/platform.h"
+
+#define PAGE 4096
+/* From this size, untouched pages are worth the system calls. */
+#define MAPPED_MIN ((size_t)4 << 20)
+#define CALLER __builtin_return_address(0)
+
+void *real_malloc(size_t size) __asm__("__real_malloc");
+void *real_calloc(size_t count, size_t size) __asm__("__real_calloc");
+void *real_realloc(void *memory, size_t size) __asm__("__real_realloc");
+void *real_aligned_alloc(size_t alignment, size_t size) __asm__("__real_aligned_alloc");
+void real_free(void *memory) __asm__("__real_free");
+
+void *wrap_malloc(size_t size) __asm__("__wrap_malloc");
+void *wrap_calloc(size_t count, size_t size) __asm__("__wrap_calloc");
+void *wrap_realloc(void *memory, size_t size) __asm__("__wrap_realloc");
+void *wrap_reallocarray(void *memory, size_t count, size_t size) __asm__("__wrap_reallocarray");
+void *wrap_aligned_alloc(size_t alignment, size_t size) __asm__("__wrap_aligned_alloc");
+int wrap_posix_memalign(void **out, size_t alignment, size_t size) __asm__("__wrap_posix_memalign");
+char *wrap_strdup(const char *text) __asm__("__wrap_strdup");
+void wrap_free(void *memory) __asm__("__wrap_free");
+
+struct allocation {
+	void *memory;
+	size_t size;
+	const void *caller;
+	struct cds_list_head in_process;
+};
+
+/* liburcu's own thread may free what a process allocated. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *allocations;
+
+static int compare(const void *a, const void *b)
+{
+	uintptr_t left = (uintptr_t)((const struct allocation *)a)->memory;
+	uintptr_t right = (uintptr_t)((const struct allocation *)b)->memory;
+
+	return (left > right) - (left < right);
+}
+
+static void *certain(void *memory)
+{
+	if (!memory)
+		sim_fail("the simulator is out of memory");
+	return memory;
+}
+
+void *sim_alloc(size_t size)
+{
+	return certain(real_calloc(1, MAX(size, 1)));
+}
+
+void *world_resize(void *memory, size_t size)
+{
+	return certain(real_realloc(memory, size));
+}
+
+void world_free(void *memory)
+{
+	real_free(memory);
+}
+
+static bool refused(void)
+{
+	if (!process_entered() || !process_call_fails(SIM_CALL_ALLOC, "an allocation"))
+		return false;
+	errno = ENOMEM;
+	return true;
+}
+
+static void *track(void *memory, size_t size, const void *caller)
+{
+	struct sim_process *process = process_entered();
+	struct allocation *allocation;
+
+	if (!memory || !process)
+		return memory;
+	allocation = sim_alloc(sizeof(*allocation));
+	*allocation = (struct allocation){ .memory = memory, .size = size, .caller = caller };
+	pthread_mutex_lock(&lock);
+	cds_list_add_tail(&allocation->in_process, &process->allocations);
+	certain(tsearch(allocation, &allocations, compare));
+	pthread_mutex_unlock(&lock);
+	return memory;
+}
+
+/* Returns the size; 0 for memory that no process owns, such as what libc allocated itself. */
+static size_t untrack(void *memory)
+{
+	struct allocation key = { .memory = memory };
+	struct allocation **found;
+	size_t size = 0;
+
+	pthread_mutex_lock(&lock);
+	found = tfind(&key, &allocations, compare);
+	if (found) {
+		struct allocation *allocation = *found;
+
+		size = allocation->size;
+		tdelete(&key, &allocations, compare);
+		cds_list_del(&allocation->in_process);
+		real_free(allocation);
+	}
+	pthread_mutex_unlock(&lock);
+	return size;
+}
+
+/* What malloc leaves in memory must not steer a run, nor pass for zeros. */
+static void *soil(void *memory, size_t size)
+{
+	return memory ? memset(memory, 0xa5, MIN(size, PAGE)) : NULL;
+}
+
+void *wrap_malloc(size_t size)
+{
+	return refused() ? NULL : track(soil(real_malloc(size), size), size, CALLER);
+}
+
+void *wrap_calloc(size_t count, size_t size)
+{
+	return refused() ? NULL : track(real_calloc(count, size), count * size, CALLER);
+}
+
+static void *resize(void *memory, size_t size, const void *caller)
+{
+	if (refused())
+		return NULL;
+	untrack(memory);
+	return track(world_resize(memory, MAX(size, 1)), size, caller);
+}
+
+void *wrap_realloc(void *memory, size_t size)
+{
+	return resize(memory, size, CALLER);
+}
+
+void *wrap_reallocarray(void *memory, size_t count, size_t size)
+{
+	return __builtin_mul_overflow(count, size, &size) ? NULL : resize(memory, size, CALLER);
+}
+
+static void *aligned(size_t alignment, size_t size, const void *caller)
+{
+	if (refused())
+		return NULL;
+	return track(soil(real_aligned_alloc(alignment, roundup(size, alignment)), size), size,
+		     caller);
+}
+
+void *wrap_aligned_alloc(size_t alignment, size_t size)
+{
+	return aligned(alignment, size, CALLER);
+}
+
+int wrap_posix_memalign(void **out, size_t alignment, size_t size)
+{
+	void *memory = aligned(alignment, size, CALLER);
+
+	if (!memory)
+		return ENOMEM;
+	*out = memory;
+	return 0;
+}
+
+char *wrap_strdup(const char *text)
+{
+	size_t size = strlen(text) + 1;
+
+	return refused() ? NULL : track(memcpy(sim_alloc(size), text, size), size, CALLER);
+}
+
+void wrap_free(void *memory)
+{
+	if (memory)
+		soil(memory, untrack(memory));
+	real_free(memory);
+}
+
+void *platform_pages_alloc(size_t size, bool huge)
+{
+	void *pages;
+
+	/* Like most hosts, these have set no huge pages aside. */
+	if (huge)
+		return NULL;
+	if (size < MAPPED_MIN) {
+		pages = aligned(PAGE, size, CALLER);
+		return pages ? memset(pages, 0, size) : NULL;
+	}
+	if (refused())
+		return NULL;
+	pages = mmap(NULL, size, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	return pages == MAP_FAILED ? NULL : track(pages, size, CALLER);
+}
+
+void platform_pages_free(void *pages, size_t size)
+{
+	size_t allocated = untrack(pages);
+
+	if (allocated != size)
+		sim_fail("%zu bytes of pages were freed as %zu", allocated, size);
+	verbs_check_unregistered(pages, size);
+	if (size < MAPPED_MIN)
+		real_free(pages);
+	else
+		munmap(pages, size);
+}
+
+void memory_check_leaks(struct sim_process *process)
+{
+	const struct allocation *first;
+	Dl_info info;
+
+	pthread_mutex_lock(&lock);
+	if (!cds_list_empty(&process->allocations)) {
+		first = cds_list_first_entry(&process->allocations, struct allocation, in_process);
+		dladdr(first->caller, &info);
+		sim_fail("%s leaked %zu bytes; to see where: addr2line -fipe %s %#tx",
+			 process->name, first->size, info.dli_fname,
+			 (const char *)first->caller - (const char *)info.dli_fbase - 1);
+	}
+	pthread_mutex_unlock(&lock);
+}

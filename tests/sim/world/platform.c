@@ -1,0 +1,190 @@
+/* The platform interface, but for its sockets and pages. */
+#include "transport/base/platform.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/sim/world/world.h"
+
+struct watch {
+	struct fd fd;
+	enum platform_watch what;
+	struct cds_list_head in_host;
+};
+
+struct platform_jobs {
+	struct sim_process *process;
+	struct cds_list_head waiting;
+};
+
+struct waiting_job {
+	struct event event;
+	struct platform_jobs *jobs;
+	struct platform_job *job;
+	struct cds_list_head in_jobs;
+};
+
+uint64_t platform_now(void)
+{
+	const struct sim_process *process = process_entered();
+
+	return world.now + (process ? process->host->boot_offset : 0);
+}
+
+uint64_t platform_random(void)
+{
+	return world_random();
+}
+
+uintptr_t platform_thread(void)
+{
+	return (uintptr_t)process_entered() + process_thread();
+}
+
+const volatile bool *platform_fork_guard_create(void)
+{
+	bool *guard = malloc(sizeof(*guard));
+
+	if (guard)
+		*guard = true;
+	return guard;
+}
+
+void platform_fork_guard_destroy(const volatile bool *guard)
+{
+	free((void *)guard);
+}
+
+uint64_t platform_memlock_limit(void)
+{
+	return process_current()->memlock;
+}
+
+void platform_close(int fd)
+{
+	struct fd *own = fd_find(fd);
+
+	if (own->kind == FD_VERBS)
+		sim_fail("descriptor %d belongs to verbs, and was closed directly", fd);
+	if (own->kind == FD_SOCKET || own->kind == FD_LISTENER) {
+		tcp_close(own);
+		return;
+	}
+	if (own->kind == FD_WATCH)
+		cds_list_del(&container_of(own, struct watch, fd)->in_host);
+	fd_close(own);
+	world_free(own);
+}
+
+int platform_set_nonblocking(int fd)
+{
+	fd_find(fd)->blocking = false;
+	return 0;
+}
+
+int platform_waker_open(void)
+{
+	if (process_call_fails(SIM_CALL_SYSTEM, "eventfd"))
+		return -EMFILE;
+	return fd_open(sim_alloc(sizeof(struct fd)), FD_WAKER);
+}
+
+void platform_waker_signal(int fd)
+{
+	fd_set_ready(fd_expect(fd, FD_WAKER), RMSG_READABLE);
+}
+
+void platform_waker_clear(int fd)
+{
+	fd_set_ready(fd_expect(fd, FD_WAKER), 0);
+}
+
+int platform_lookup(const char *name, bool v4, struct ip_addr *addr)
+{
+	const struct sim_host *host;
+
+	if (process_call_fails(SIM_CALL_SYSTEM, "a name look-up"))
+		return -ENOENT;
+	if (!ip_parse(name, addr))
+		return 0;
+	if (!strcmp(name, "localhost"))
+		return ip_parse(v4 ? "127.0.0.1" : "::1", addr);
+	cds_list_for_each_entry(host, &world.hosts, in_world)
+		if (host->nic_count && !strcmp(host->name, name))
+			return ip_parse(host->nics[0]->first_address, addr);
+	return -ENOENT;
+}
+
+int platform_watch_open(enum platform_watch what)
+{
+	struct watch *watch;
+
+	if (process_call_fails(SIM_CALL_SYSTEM, "opening netlink"))
+		return -EMFILE;
+	watch = sim_alloc(sizeof(*watch));
+	watch->what = what;
+	cds_list_add_tail(&watch->in_host, &process_current()->host->watches);
+	return fd_open(&watch->fd, FD_WATCH);
+}
+
+bool platform_watch_drain(int fd, enum platform_watch what)
+{
+	struct watch *watch = container_of(fd_expect(fd, FD_WATCH), struct watch, fd);
+	bool news = watch->fd.ready;
+
+	if (watch->what != what)
+		sim_fail("descriptor %d announces something else", fd);
+	fd_set_ready(&watch->fd, 0);
+	return news;
+}
+
+void watches_announce(struct sim_host *host, int what)
+{
+	struct watch *watch;
+
+	cds_list_for_each_entry(watch, &host->watches, in_host)
+		if ((int)watch->what == what)
+			fd_set_ready(&watch->fd, RMSG_READABLE);
+}
+
+int platform_jobs_create(struct platform_jobs **jobs)
+{
+	struct platform_jobs *made = malloc(sizeof(*made));
+
+	if (!made)
+		return -ENOMEM;
+	made->process = process_current();
+	CDS_INIT_LIST_HEAD(&made->waiting);
+	*jobs = made;
+	return 0;
+}
+
+static void run_job(struct event *event)
+{
+	struct waiting_job *waiting = container_of(event, struct waiting_job, event);
+
+	event_cancel(event);
+	cds_list_del(&waiting->in_jobs);
+	process_enter(waiting->jobs->process, THREAD_JOB);
+	waiting->job->run(waiting->job);
+	sim_leave();
+	world_free(waiting);
+}
+
+void platform_jobs_submit(struct platform_jobs *jobs, struct platform_job *job)
+{
+	struct waiting_job *waiting = sim_alloc(sizeof(*waiting));
+	uint64_t longest = MAX(jobs->process->job_delay, 300 * SIM_US);
+
+	*waiting = (struct waiting_job){ .event.fire = run_job, .jobs = jobs, .job = job };
+	cds_list_add_tail(&waiting->in_jobs, &jobs->waiting);
+	event_after(&waiting->event, sim_between(SIM_US, longest));
+}
+
+void platform_jobs_destroy(struct platform_jobs *jobs)
+{
+	while (!cds_list_empty(&jobs->waiting))
+		run_job(&cds_list_first_entry(&jobs->waiting, struct waiting_job, in_jobs)->event);
+	free(jobs);
+}

@@ -1,0 +1,103 @@
+/* Verbs: protection domains and memory regions. */
+#include <errno.h>
+
+#include "tests/sim/world/verbs.h"
+
+#undef ibv_reg_mr
+
+/* A key is a slot number above a tag, which tells the slot's successive regions apart. */
+#define KEY_TAG_BITS 8
+
+struct region {
+	struct ibv_mr ibv;
+	struct object object;
+	unsigned int access;
+	struct cds_list_head in_process;
+};
+
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+{
+	struct pd *pd;
+
+	if (verbs_refusal(context, __func__))
+		return NULL;
+	pd = sim_alloc(sizeof(*pd));
+	pd->ibv.context = context;
+	object_open(&pd->object, context, "protection domain");
+	return &pd->ibv;
+}
+
+int ibv_dealloc_pd(struct ibv_pd *pd)
+{
+	object_close(&((struct pd *)pd)->object);
+	world_free(pd);
+	return 0;
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+				unsigned int access)
+{
+	struct context *context = (struct context *)pd->context;
+	struct sim_process *process = context->process;
+	struct region *region;
+	uint32_t key;
+
+	if (!length || iova != (uintptr_t)addr ||
+	    (access & IBV_ACCESS_REMOTE_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE)))
+		sim_fail("ibv_reg_mr of %zu bytes with access %#x is invalid", length, access);
+	if (verbs_refusal(pd->context, "ibv_reg_mr"))
+		return NULL;
+	if (process->pinned + length > process->memlock) {
+		errno = ENOMEM;
+		return NULL;
+	}
+	region = sim_alloc(sizeof(*region));
+	key = (slots_add(&context->device->keys, region) + 1) << KEY_TAG_BITS |
+	      ++context->device->last_key_tag;
+	region->ibv = (struct ibv_mr){ pd->context, pd, addr, length, 0, key, key };
+	region->access = access;
+	process->pinned += length;
+	((struct pd *)pd)->object.users++;
+	cds_list_add(&region->in_process, &process->regions);
+	object_open(&region->object, pd->context, "memory region");
+	return &region->ibv;
+}
+
+struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, (unsigned int)access);
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+	struct region *region = (struct region *)mr;
+	struct context *context = region->object.context;
+
+	object_close(&region->object);
+	slots_remove(&context->device->keys, (mr->lkey >> KEY_TAG_BITS) - 1);
+	context->process->pinned -= mr->length;
+	((struct pd *)mr->pd)->object.users--;
+	cds_list_del(&region->in_process);
+	world_free(region);
+	return 0;
+}
+
+bool region_covers(const struct pd *pd, const struct ibv_sge *sge, unsigned int access)
+{
+	const struct region *region =
+		slots_get(&pd->object.context->device->keys, (sge->lkey >> KEY_TAG_BITS) - 1);
+	uintptr_t start = region ? (uintptr_t)region->ibv.addr : 0;
+
+	return region && region->ibv.lkey == sge->lkey && region->ibv.pd == &pd->ibv &&
+	       (region->access & access) == access && sge->addr >= start &&
+	       sge->addr + sge->length <= start + region->ibv.length;
+}
+
+void verbs_check_unregistered(const void *memory, size_t size)
+{
+	const struct region *region;
+
+	cds_list_for_each_entry(region, &process_current()->regions, in_process)
+		if ((uintptr_t)region->ibv.addr - (uintptr_t)memory < size)
+			sim_fail("pages were freed while still registered");
+}

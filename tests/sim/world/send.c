@@ -1,0 +1,344 @@
+/* Verbs: the send queue, and the reliable protocol that carries its requests across. */
+#include <errno.h>
+#include <string.h>
+
+#include "tests/sim/world/verbs.h"
+
+#define RETRY_FOR_EVER 7
+#define TIMEOUT_UNIT_NS UINT64_C(4096)
+#define KNOWN_FLAGS (IBV_SEND_SIGNALED | IBV_SEND_INLINE | IBV_SEND_SOLICITED | IBV_SEND_FENCE)
+
+enum arrival {
+	ARRIVED,
+	/* Only the first packets have. */
+	BEGUN,
+	DROPPED,
+	NOT_READY,
+	INVALID,
+};
+
+static void move_work(struct work *work, struct cds_list_head *list)
+{
+	cds_list_del(&work->in_queue);
+	cds_list_add_tail(&work->in_queue, list);
+}
+
+static void complete(struct qp *qp, struct work *work, enum ibv_wc_status status)
+{
+	cds_list_del(&work->in_queue);
+	qp->unsignalled++;
+	if (status == IBV_WC_SUCCESS && !work->signalled) {
+		world_free(work);
+		return;
+	}
+	work->send_slots = qp->unsignalled;
+	qp->unsignalled = 0;
+	cq_complete(qp->ibv.send_cq, qp, work, status);
+}
+
+static void complete_all(struct qp *qp, struct cds_list_head *list, enum ibv_wc_status status)
+{
+	struct work *work;
+	struct work *next;
+
+	cds_list_for_each_entry_safe(work, next, list, in_queue)
+		complete(qp, work, status);
+}
+
+static void acknowledge(struct event *event)
+{
+	struct qp *qp = container_of(event, struct qp, acknowledge);
+
+	complete_all(qp, &qp->answered, IBV_WC_SUCCESS);
+}
+
+void send_flush(struct qp *qp)
+{
+	complete_all(qp, &qp->answered, IBV_WC_WR_FLUSH_ERR);
+	complete_all(qp, &qp->unanswered, IBV_WC_WR_FLUSH_ERR);
+	complete_all(qp, &qp->unsent, IBV_WC_WR_FLUSH_ERR);
+}
+
+static void go_back(struct qp *qp)
+{
+	cds_list_splice(&qp->unanswered, &qp->unsent);
+	CDS_INIT_LIST_HEAD(&qp->unanswered);
+}
+
+void send_discard(struct qp *qp)
+{
+	struct work *work;
+	struct work *next;
+
+	event_cancel(&qp->transmit);
+	event_cancel(&qp->acknowledge);
+	go_back(qp);
+	cds_list_splice(&qp->answered, &qp->unsent);
+	cds_list_for_each_entry_safe(work, next, &qp->unsent, in_queue)
+		world_free(work);
+	send_init(qp);
+}
+
+static void give_up(struct qp *qp, enum ibv_wc_status status)
+{
+	sim_trace("QP %u of %s fails: %s", qp->ibv.qp_num, qp->object.context->process->name,
+		  ibv_wc_status_str(status));
+	go_back(qp);
+	complete_all(qp, &qp->answered, IBV_WC_SUCCESS);
+	complete(qp, first_work(&qp->unsent), status);
+	qp_enter_error(qp);
+}
+
+static void time_out(struct qp *qp)
+{
+	bool for_ever = qp->device->model->software && qp->attr.retry_cnt == RETRY_FOR_EVER;
+
+	go_back(qp);
+	if (!for_ever && qp->retries++ > qp->attr.retry_cnt)
+		give_up(qp, IBV_WC_RETRY_EXC_ERR);
+	else if (qp->attr.timeout)
+		event_after(&qp->transmit, TIMEOUT_UNIT_NS << qp->attr.timeout);
+}
+
+static void wait_for_receive(struct qp *qp, const struct qp *far)
+{
+	/* Close to the standard's table: 10 us at 1, doubling every second step, and 655 ms at 0.
+	 */
+	unsigned int code = far->attr.min_rnr_timer ? far->attr.min_rnr_timer : 32;
+
+	world.stats.rnr++;
+	if (!world.rnr_allowed)
+		sim_fail("the credit rule is broken: a send from %s found no receive posted in %s",
+			 qp->object.context->process->name, far->object.context->process->name);
+	if (qp->attr.rnr_retry != RETRY_FOR_EVER && qp->rnr_retries++ == qp->attr.rnr_retry)
+		give_up(qp, IBV_WC_RNR_RETRY_EXC_ERR);
+	else
+		event_after(&qp->transmit, 10 * SIM_US << code / 2);
+}
+
+static void check_registered(const struct qp *qp, const struct work *work)
+{
+	for (int i = 0; !work->is_inline && i < work->sge_count; i++)
+		if (!region_covers((struct pd *)qp->ibv.pd, &work->sges[i], 0))
+			sim_fail("a send buffer of %s is outside its region, or was deregistered",
+				 qp->object.context->process->name);
+}
+
+static void scatter(const struct work *to, size_t offset, const uint8_t *bytes, size_t len)
+{
+	for (const struct ibv_sge *sge = to->sges; len; sge++) {
+		size_t skip = MIN(offset, sge->length);
+		size_t part = MIN(len, sge->length - skip);
+
+		memcpy((uint8_t *)(uintptr_t)sge->addr + skip, bytes, part);
+		offset -= skip;
+		bytes += part;
+		len -= part;
+	}
+}
+
+/* The sender's memory is read only now, so a buffer that was reused too soon shows. */
+static void place(struct qp *qp, const struct work *work, struct qp *far)
+{
+	struct work *receive = far->filling;
+	size_t offset = 0;
+
+	check_registered(qp, work);
+	for (int i = 0; i < work->sge_count; offset += work->sges[i++].length)
+		scatter(receive, offset, (uint8_t *)(uintptr_t)work->sges[i].addr,
+			work->sges[i].length);
+	network_maybe_corrupt(qp->device->nic->host, far->device->nic->host, SIM_RDMA,
+			      (uint8_t *)(uintptr_t)receive->sges[0].addr,
+			      MIN(work->len, receive->sges[0].length));
+	receive->wc.byte_len = work->len;
+	receive_complete(far, IBV_WC_SUCCESS);
+	world.stats.rdma_frames++;
+}
+
+static uint32_t packets(const struct qp *qp, const struct work *work)
+{
+	return MAX(1, howmany(work->len, mtu_bytes(qp->attr.path_mtu)));
+}
+
+static enum arrival arrive(struct qp *qp, const struct work *work, struct qp *far)
+{
+	uint32_t ahead = (work->psn - far->expected_psn) & PSN_MASK;
+	bool begun = far->filling;
+
+	/* Half of all PSNs are duplicates, which are acknowledged again. */
+	if (ahead)
+		return ahead > PSN_MASK / 2 ? ARRIVED : DROPPED;
+	if (qp->attr.path_mtu != far->attr.path_mtu &&
+	    work->len > mtu_bytes(MIN(qp->attr.path_mtu, far->attr.path_mtu))) {
+		qp_break(far, IBV_EVENT_QP_REQ_ERR);
+		return INVALID;
+	}
+	if (!begun && !receive_take(far))
+		return NOT_READY;
+	if (work->len > far->filling->len) {
+		receive_complete(far, IBV_WC_LOC_LEN_ERR);
+		qp_enter_error(far);
+		return INVALID;
+	}
+	if (!begun && packets(qp, work) > 1 && sim_one_in(2))
+		return BEGUN;
+	place(qp, work, far);
+	far->expected_psn = (work->psn + packets(qp, work)) & PSN_MASK;
+	return ARRIVED;
+}
+
+static uint64_t latency(const struct qp *qp)
+{
+	return network_latency(qp->device->nic->host, qp->far_host);
+}
+
+static void mark(const struct qp *qp)
+{
+	const struct ibv_ah_attr *ah = &qp->attr.ah_attr;
+	struct sim_marking *marking = &qp->device->marking;
+
+	marking->sl = ah->sl;
+	marking->global = ah->is_global;
+	marking->traffic_class = ah->is_global ? ah->grh.traffic_class : 0;
+	marking->roce_version = (uint8_t)qp->source.type;
+	marking->mtu = mtu_bytes(qp->attr.path_mtu);
+	marking->frames++;
+}
+
+/* An acknowledgement covers all that went before. */
+static void note_answer(struct qp *qp, struct work *work)
+{
+	while (!cds_list_empty(&qp->unanswered))
+		move_work(first_work(&qp->unanswered), &qp->answered);
+	move_work(work, &qp->answered);
+	qp->retries = 0;
+	qp->rnr_retries = 0;
+	event_after(&qp->acknowledge, latency(qp));
+}
+
+/* Returns whether the next request may follow at once. */
+static bool transmit_first(struct qp *qp)
+{
+	struct work *work = first_work(&qp->unsent);
+	struct qp *far = addressing_reach(qp, MIN(work->len, mtu_bytes(qp->attr.path_mtu)));
+	bool answers = far && addressing_reach(far, 0) == qp;
+	enum arrival arrival = far ? arrive(qp, work, far) : DROPPED;
+
+	mark(qp);
+	if (arrival == ARRIVED && answers)
+		note_answer(qp, work);
+	else if (arrival == ARRIVED)
+		move_work(work, &qp->unanswered);
+	else if (arrival == BEGUN)
+		event_after(&qp->transmit, latency(qp));
+	else if (arrival == NOT_READY)
+		wait_for_receive(qp, far);
+	else if (arrival == INVALID && answers)
+		give_up(qp, IBV_WC_REM_INV_REQ_ERR);
+	else
+		time_out(qp);
+	return arrival == ARRIVED;
+}
+
+static void transmit(struct event *event)
+{
+	struct qp *qp = container_of(event, struct qp, transmit);
+
+	while (!cds_list_empty(&qp->unsent)) {
+		if (!transmit_first(qp))
+			return;
+		if (sim_one_in(8)) {
+			event_after(&qp->transmit, sim_between(1, 5) * SIM_US);
+			return;
+		}
+	}
+	if (!cds_list_empty(&qp->unanswered))
+		time_out(qp);
+}
+
+void send_hurry(void)
+{
+	struct event *next = event_next(world.latency);
+
+	if (next && (next->fire == transmit || next->fire == acknowledge)) {
+		event_cancel(next);
+		next->fire(next);
+	}
+}
+
+void send_init(struct qp *qp)
+{
+	CDS_INIT_LIST_HEAD(&qp->unsent);
+	CDS_INIT_LIST_HEAD(&qp->unanswered);
+	CDS_INIT_LIST_HEAD(&qp->answered);
+	qp->transmit.fire = transmit;
+	qp->acknowledge.fire = acknowledge;
+	qp->unsignalled = 0;
+	qp->retries = 0;
+	qp->rnr_retries = 0;
+}
+
+static void check_request(const struct qp *qp, const struct ibv_send_wr *wr)
+{
+	if (qp->state != IBV_QPS_RTS && qp->state != IBV_QPS_ERR)
+		sim_fail("a send was posted to a QP in state %d", qp->state);
+	if (wr->opcode != IBV_WR_SEND || wr->send_flags & ~(unsigned int)KNOWN_FLAGS)
+		sim_fail("opcode %d with flags %#x is not simulated", wr->opcode, wr->send_flags);
+	if (wr->num_sge < 0 || (uint32_t)wr->num_sge > qp->attr.cap.max_send_sge)
+		sim_fail("a send has %d pieces, of %u allowed", wr->num_sge,
+			 qp->attr.cap.max_send_sge);
+	if (qp->send_slots_used == qp->attr.cap.max_send_wr)
+		sim_fail("a send queue of %u entries overflowed", qp->attr.cap.max_send_wr);
+}
+
+static struct work *make_work(const struct qp *qp, const struct ibv_send_wr *wr)
+{
+	bool is_inline = wr->send_flags & IBV_SEND_INLINE;
+	struct work *work;
+	uint32_t len = 0;
+
+	for (int i = 0; i < wr->num_sge; i++)
+		len += wr->sg_list[i].length;
+	if (is_inline && len > qp->attr.cap.max_inline_data)
+		sim_fail("%u bytes were sent inline, of %u allowed", len,
+			 qp->attr.cap.max_inline_data);
+	work = sim_alloc(sizeof(*work) + (is_inline ? len : 0));
+	work->wc = (struct ibv_wc){ .wr_id = wr->wr_id, .opcode = IBV_WC_SEND };
+	work->signalled = qp->signal_all || wr->send_flags & IBV_SEND_SIGNALED;
+	work->is_inline = is_inline;
+	work->sge_count = wr->num_sge;
+	for (int i = 0; i < wr->num_sge; work->len += wr->sg_list[i++].length) {
+		struct ibv_sge *sge = &work->sges[i];
+
+		*sge = wr->sg_list[i];
+		if (is_inline)
+			sge->addr = (uintptr_t)memcpy(work->inline_data + work->len,
+						      (void *)(uintptr_t)sge->addr, sge->length);
+	}
+	check_registered(qp, work);
+	return work;
+}
+
+int send_post(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+	struct qp *qp = (struct qp *)ibv;
+	struct work *work;
+
+	for (; wr; wr = wr->next) {
+		check_request(qp, wr);
+		if (process_call_fails(SIM_CALL_VERBS, "ibv_post_send")) {
+			*bad = wr;
+			return ENOMEM;
+		}
+		work = make_work(qp, wr);
+		work->psn = qp->next_psn;
+		qp->next_psn = (qp->next_psn + packets(qp, work)) & PSN_MASK;
+		qp->send_slots_used++;
+		cds_list_add_tail(&work->in_queue, &qp->unsent);
+		if (qp->state == IBV_QPS_ERR)
+			qp_flush_soon(qp);
+		else if (!qp->transmit.place)
+			event_after(&qp->transmit, latency(qp));
+	}
+	return 0;
+}
