@@ -40,6 +40,8 @@ static const char *variable(const struct rmsg_conf *conf, const char *name,
 		snprintf(buffer, CONF_NAME_MAX, "%ld", (long)getpid());
 		return buffer;
 	}
+	if (!strcmp(name, "home"))
+		return secure_getenv("HOME");
 	if (!strcmp(name, "host") && conf_is(conf, "host", ""))
 		return short_host_name(buffer);
 	return option && option->variable ? rmsg_conf_get(conf, name) : NULL;

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "common/error.h"
 #include "conf/store.h"
@@ -144,6 +145,22 @@ static void report_bare_dscp(const struct checker *checker)
 		    (int)byte, (int)byte, (int)byte * 4);
 }
 
+static void report_variables(const struct checker *checker)
+{
+	struct rmsg_error cited;
+
+	for (size_t i = 0; i < option_count; i++) {
+		const char *given = checker->conf->slots[i].given;
+
+		if (given && strchr(given, '$'))
+			say(checker, RMSG_LOG_WARNING,
+			    "%s has an unknown variable, which stays as written; there are "
+			    "$cluster, $type, $id, $name, $host, $pid, $home and $run_dir, also as "
+			    "${id}",
+			    cite(checker->conf, option_table[i].name, &cited));
+	}
+}
+
 static bool stack_is_unused(const struct rmsg_conf *conf)
 {
 	static const char *const types[] = { "ms_type", "ms_public_type", "ms_cluster_type" };
@@ -162,6 +179,7 @@ static void report_doubts(const struct checker *checker)
 	struct rmsg_error second;
 
 	report_bare_dscp(checker);
+	report_variables(checker);
 	if (stack_is_unused(conf))
 		say(checker, RMSG_LOG_WARNING, "%s has no effect beside %s; remove one",
 		    cite(conf, "ms_async_transport_type", &first), cite(conf, "ms_type", &second));

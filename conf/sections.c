@@ -112,6 +112,9 @@ static int check_pair(struct reader *reader, const struct option *option,
 	if (item->fault) {
 		conf_write_place(&why, &reader->place);
 		error_append(&why, "%s: %s", option->name, item->fault);
+	} else if (strchr(item->value, '$')) {
+		/* Its variables have their values only for the entity that ends up using it. */
+		return 0;
 	} else {
 		err = conf_validate(reader->conf, option, item->value, &reader->place, &why);
 	}

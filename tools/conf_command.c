@@ -1,6 +1,6 @@
 /* rmsg conf: read, check and explain the configuration. */
-#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "cli.h"
 
@@ -119,6 +119,13 @@ static void print_setting(const struct rmsg_conf *conf, const char *name)
 		puts(source_names[origin.source]);
 }
 
+static bool is_changed(const struct rmsg_conf *conf, const char *name)
+{
+	while (name && !rmsg_conf_is_set(conf, name))
+		name = origin_of(conf, name).derived_from;
+	return name != NULL;
+}
+
 static int show(struct cli *cli)
 {
 	int status = load_to_read(cli);
@@ -129,8 +136,7 @@ static int show(struct cli *cli)
 		return status;
 	settings = cli->json ? json_array() : NULL;
 	for (size_t i = 0; (name = rmsg_conf_option_name(i)); i++) {
-		if (cli->flags[FLAG_CHANGED].on &&
-		    origin_of(cli->conf, name).source == RMSG_CONF_DEFAULT)
+		if (cli->flags[FLAG_CHANGED].on && !is_changed(cli->conf, name))
 			continue;
 		if (cli->json)
 			json_array_append_new(settings, setting_json(cli->conf, name));
@@ -150,32 +156,58 @@ static void collect(void *warnings, enum rmsg_log_level level, const char *line)
 	json_array_append_new(warnings, cli_json_string(line));
 }
 
+/* Options can conflict for a daemon and not for us, so read the file as each kind would. */
+static int check_daemons(const struct cli *cli, struct rmsg_error *error)
+{
+	static const char *const daemons[] = { "osd.0", "mon.a" };
+	const char *path = rmsg_conf_path(cli->conf);
+	struct stat status;
+	int err = 0;
+
+	/* A pipe cannot be read again. */
+	if (!path || stat(path, &status) || !S_ISREG(status.st_mode))
+		return 0;
+	for (size_t i = 0; !err && i < sizeof(daemons) / sizeof(*daemons); i++) {
+		struct rmsg_conf *conf;
+
+		err = rmsg_conf_load(daemons[i], cli->conf_args, &conf, error);
+		if (!err)
+			err = rmsg_conf_check(conf, NULL, NULL, error);
+		rmsg_conf_destroy(conf);
+	}
+	return err;
+}
+
+static bool is_valid(struct cli *cli, json_t *warnings, struct rmsg_error *error)
+{
+	if (rmsg_conf_load(NULL, cli->conf_args, &cli->conf, error) ||
+	    rmsg_conf_check(cli->conf, collect, warnings, error))
+		return false;
+	/* Whoever names an entity asks about that one alone. */
+	if (strcmp(rmsg_conf_entity(cli->conf), "client.admin") != 0)
+		return true;
+	return !rmsg_conf_check_other_sections(cli->conf, error) && !check_daemons(cli, error);
+}
+
 static int check(struct cli *cli)
 {
 	json_t *warnings = json_array();
 	struct rmsg_error error;
-	const char *path;
-	bool bad = rmsg_conf_load(NULL, cli->conf_args, &cli->conf, &error) ||
-		   rmsg_conf_check(cli->conf, collect, warnings, &error) ||
-		   rmsg_conf_check_other_sections(cli->conf, &error);
+	bool valid = is_valid(cli, warnings, &error);
+	const char *path = cli->conf ? rmsg_conf_path(cli->conf) : NULL;
+	int status = CLI_OK;
 
-	path = cli->conf ? rmsg_conf_path(cli->conf) : NULL;
-	if (bad)
+	if (!valid)
 		cli_error("%s", error.text);
-	if (cli->json) {
-		if (cli_print_json(json_pack(
-			    "{sb so so sO}", "ok", !bad, "file", cli_json_string(path), "error",
-			    cli_json_string(bad ? error.text : NULL), "warnings", warnings)) &&
-		    !bad) {
-			json_decref(warnings);
-			return CLI_FAILED;
-		}
-	} else if (!bad) {
+	if (cli->json)
+		status = cli_print_json(json_pack(
+			"{sb so so sO}", "ok", valid, "file", cli_json_string(path), "error",
+			cli_json_string(valid ? NULL : error.text), "warnings", warnings));
+	else if (valid)
 		printf("%s: ok%s\n", path ? path : "no file found; the defaults and flags",
 		       json_array_size(warnings) ? ", with warnings" : "");
-	}
 	json_decref(warnings);
-	return bad ? CLI_USAGE : CLI_OK;
+	return valid ? status : CLI_USAGE;
 }
 
 /* The default as a person would write it. */
@@ -300,8 +332,9 @@ const struct cli_command conf_command = {
 	.summary = "Read, check and explain the configuration",
 	.usage = "get OPTION\ncheck\nshow [--changed]\nhelp [OPTION]",
 	.description =
-		"get prints one effective value. check validates the whole file. show gives each\n"
-		"value with where it came from. help is the reference of options.",
+		"get prints one effective value. check validates the whole file, or with -n\n"
+		"what one entity uses. show gives each value with where it came from. help is\n"
+		"the reference of options.",
 	.example = "rmsg conf get ms_async_rdma_device_name -c ceph.conf -n osd.3",
 	.flags = flags,
 	.min_args = 1,

@@ -78,5 +78,5 @@ run_tests() {
 			echo "ok $name"
 		fi
 	done
-	exit "$failed"
+	return "$failed"
 }

@@ -1,0 +1,82 @@
+#include <errno.h>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "tests/unit/unit.h"
+
+static void copy_says_whether_all_fit(void **state __attribute__((unused)))
+{
+	char to[4];
+
+	assert_true(text_copy(to, sizeof(to), "abc"));
+	assert_false(text_copy(to, sizeof(to), "wxyz"));
+	assert_string_equal(to, "wxy");
+}
+
+static void case_is_ignored_for_letters_alone(void **state __attribute__((unused)))
+{
+	assert_true(text_equal_nocase("AZ.iwarp", "az.IWARP"));
+	assert_false(text_equal_nocase("[", "{"));
+	assert_false(text_equal_nocase("osd", "osd.3"));
+	assert_false(text_equal_nocase("osd.3", "osd"));
+}
+
+static void escaped_text_is_printable_and_fits(void **state __attribute__((unused)))
+{
+	uint64_t seed = 1;
+	char to[64];
+
+	assert_string_equal(text_escape(to, sizeof(to), "a\0\n\xff", 4), "a\\x00\\x0a\\xff");
+	assert_string_equal(text_escape(to, 5, "a\n", 2), "a");
+	for (int round = 0; round < 10000; round++) {
+		uint64_t bytes = unit_random(&seed);
+		size_t size = 1 + unit_random(&seed) % 40;
+
+		memset(to, '\1', sizeof(to));
+		text_escape(to, size, (const char *)&bytes, sizeof(bytes));
+		assert_true(strlen(to) < size && to[size] == '\1');
+		for (const char *at = to; *at; at++)
+			assert_in_range(*at, ' ', '~');
+	}
+}
+
+static void lists_split_at_any_separator(void **state __attribute__((unused)))
+{
+	const char *list = " a,,bcde;\tf ";
+	char item[4];
+
+	assert_int_equal(text_next_item(&list, item, sizeof(item)), 1);
+	assert_string_equal(item, "a");
+	assert_int_equal(text_next_item(&list, item, sizeof(item)), -ENAMETOOLONG);
+	assert_string_equal(item, "bcd");
+	assert_int_equal(text_next_item(&list, item, sizeof(item)), 1);
+	assert_string_equal(item, "f");
+	assert_int_equal(text_next_item(&list, item, sizeof(item)), 0);
+}
+
+static void a_long_error_ends_in_dots(void **state __attribute__((unused)))
+{
+	struct rmsg_error error;
+
+	assert_int_equal(error_set(NULL, -EIO, "nobody listens"), -EIO);
+	error_append(NULL, "still nobody");
+	error_write(&error, "a%d", 1);
+	error_append(&error, "b");
+	assert_string_equal(error.text, "a1b");
+	for (int i = 0; i < RMSG_ERROR_MAX; i++)
+		error_append(&error, "xy");
+	assert_string_equal(error.text + RMSG_ERROR_MAX - 4, "...");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(copy_says_whether_all_fit),
+		cmocka_unit_test(case_is_ignored_for_letters_alone),
+		cmocka_unit_test(escaped_text_is_printable_and_fits),
+		cmocka_unit_test(lists_split_at_any_separator),
+		cmocka_unit_test(a_long_error_ends_in_dots),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

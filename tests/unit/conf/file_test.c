@@ -1,0 +1,252 @@
+/* The file's syntax, its sections and its limits. */
+#include <unistd.h>
+
+#include "conf/options.h"
+#include "fixture.h"
+
+static void each_way_to_write_a_line(void **state __attribute__((unused)))
+{
+	static const char *const cases[][2] = {
+		{ "log_file=/a", "/a" },
+		{ "\t log   file\t=\t/a b \t\n", "/a b" },
+		{ "[ Global ]\r\n\r\nLOG-File = /a\r\n", "/a" },
+		{ "[global]\rlog_file = /a\r", "/a" },
+		{ u8"\ufeff[osd] ; c\n\u00a0log\u00a0file =\u00a0/a\u200b", "/a" },
+		{ "[OSD . 3]\nlog_file = /a", "/a" },
+		{ "log_file = /a#b\n", "/a" },
+		{ "log_file = /a ; \xff caf\xe9\n", "/a" },
+		{ "log_file = /a\\#b\\;c\\\\d\n", "/a#b;c\\d" },
+		{ "log_file = \"/a#'b\\\"\" # c\n", "/a#'b\"" },
+		{ "log_file = ' /a '\n", "/a" },
+		{ "log_file = /a\"b=c\n", "/a\"b=c" },
+		{ "log_file = /a\\\n  b\n", "/a  b" },
+		{ "log_file = \\\r\n  /a\\\r\nb\r\n", "/ab" },
+		{ "log_file = /a\\", "/a" },
+		{ "# a comment does not continue \\\nlog_file = /a\n", "/a" },
+		{ "log_file = /a\nlog_file =\n", "" },
+		{ "other = \"unclosed\nlog_file = /a\n", "/a" },
+		{ "log_file = /$cluster/$type/$id/$name/${id}x", "/ceph/osd/3/osd.3/3x" },
+		{ "log_file = $run_dir/$host\nhost = h1\nrun_dir = /r/$host", "/r/h1/h1" },
+		{ "log_file = /$name_x/${id/$", "/$name_x/${id/$" },
+	};
+	char pid[32];
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		if (read_text(cases[i][0]))
+			fail_msg("%s", error.text);
+		assert_value("log_file", cases[i][1]);
+	}
+	assert_contains(reports(), "unknown variable");
+	assert_int_equal(read_text("log_file = $pid"), 0);
+	snprintf(pid, sizeof(pid), "%d", getpid());
+	assert_value("log_file", pid);
+}
+
+static void utf16_is_read_and_binary_is_not(void **state __attribute__((unused)))
+{
+	static const char little[] = "\377\376h\0o\0s\0t\0=\0x\0";
+	static const char big[] = "\xfe\xff\0h\0o\0s\0t\0=\0y";
+
+	fresh();
+	assert_int_equal(rmsg_conf_read_file(conf, file_of(little, 14), NULL), 0);
+	assert_value("host", "x");
+	assert_int_equal(rmsg_conf_read_file(conf, file_of(big, 14), NULL), 0);
+	assert_value("host", "y");
+	assert_int_equal(rmsg_conf_read_file(conf, file_of(big, 13), &error), -EINVAL);
+	assert_contains(error.text, "UTF-16");
+	assert_int_equal(rmsg_conf_read_file(conf, file_of(little + 2, 12), &error), -EINVAL);
+	assert_contains(error.text, "NUL");
+}
+
+static void a_bad_line_is_named_and_nothing_changes(void **state __attribute__((unused)))
+{
+	static const char *const cases[][2] = {
+		{ "host = h\nms_type: async+rdma\n", ":2: cannot read 'ms_type: async+rdma'" },
+		{ "host = h\n\n[osd\n", ":3: " },
+		{ "host = h\n[]\n", ":2: " },
+		{ "host = h\n[osd] debug_ms = 1\n", ":2: " },
+		{ "host = h\n= 1\n", ":2: " },
+		{ "host = h\nlog_file = \"/a\n", ":2: log_file: the closing quote" },
+		{ "host = h\nlog_file = \"/a\" b\n", ":2: log_file: only a comment" },
+		{ "host = \\\nh\\\n1\r\nms_async_rdma_sl = 16\n", ":4: ms_async_rdma_sl = '16'" },
+		{ "host = h\ndebug_ms = x\n[osd]\ndebug_ms = 1\n", ":2: debug_ms" },
+		{ "host = h\ndebug_ms = $type\n", ":2: debug_ms = 'osd'" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_int_equal(read_text(cases[i][0]), -EINVAL);
+		assert_contains(error.text, cases[i][1]);
+		assert_false(rmsg_conf_is_set(conf, "host"));
+		assert_null(rmsg_conf_path(conf));
+	}
+}
+
+static void the_closest_section_and_last_line_win(void **state __attribute__((unused)))
+{
+	static const char *const sections[] = { "mon", "osd.30", "global", "osd", "osd.3" };
+	uint64_t seed = 1;
+
+	for (int round = 0; round < 2000; round++) {
+		struct rmsg_conf_origin origin = { .size = sizeof(origin) };
+		int64_t expected = 0;
+		int64_t value = -1;
+		char text[512] = "";
+		size_t best = 2;
+		int len = 0;
+
+		for (int i = 1, count = (int)(unit_random(&seed) % 8); i <= count; i++) {
+			size_t section = unit_random(&seed) % ARRAY_SIZE(sections);
+
+			len += sprintf(text + len, "[%s]\ndebug_ms = %d\n", sections[section], i);
+			if (section >= best) {
+				best = section;
+				expected = i;
+			}
+		}
+		assert_int_equal(read_text(text), 0);
+		assert_true(!rmsg_conf_get_integer(conf, "debug_ms", &value) && value == expected);
+		assert_int_equal(rmsg_conf_get_origin(conf, "debug_ms", &origin), 0);
+		assert_int_equal(origin.line, 2 * expected);
+	}
+}
+
+static void another_entitys_mistake_only_warns(void **state __attribute__((unused)))
+{
+	assert_int_equal(read_text("[osd.4]\nms_async_rdma_sl = 16\n"), 0);
+	assert_contains(reports(), ":2: ms_async_rdma_sl = '16'");
+	assert_int_equal(rmsg_conf_check(conf, NULL, NULL, NULL), 0);
+	assert_int_equal(rmsg_conf_check_other_sections(conf, &error), -EINVAL);
+	assert_contains(error.text, ":2: ms_async_rdma_sl");
+	assert_int_equal(read_text("[mon]\nms_async_rdma_local_gid = 192.0.2.${id}00\n"), 0);
+	assert_int_equal(rmsg_conf_check_other_sections(conf, NULL), 0);
+}
+
+static void only_keys_meant_for_us_bring_warnings(void **state __attribute__((unused)))
+{
+	assert_int_equal(read_text("fsid = 1\nms_bind_msgr1 = x\nms_mon_client_mode = secure\n"
+				   "[client.rgw.a]\ndebug_ms = 1\n[strange]\nkey = 1\n"),
+			 0);
+	assert_string_equal(reports(), "");
+	assert_int_equal(
+		read_text("ms_async_rdma_devce_name = a\nms_secur = 1\n[globl]\nhost = h\n"), 0);
+	assert_contains(reports(), "did you mean ms_async_rdma_device_name?");
+	assert_contains(reports(), ":2: unknown option ms_secur; did you mean ms_secure?");
+	assert_contains(reports(), ":4: host is in [globl]");
+}
+
+static void limits_are_exact(void **state __attribute__((unused)))
+{
+	const size_t most = (size_t)16 << 20;
+	char *text = test_malloc(most + 1);
+	char *end = text;
+
+	memset(text, '#', most + 1);
+	fresh();
+	assert_int_equal(rmsg_conf_read_file(conf, file_of(text, most), NULL), 0);
+	assert_int_equal(rmsg_conf_read_file(conf, file_of(text, most + 1), &error), -EFBIG);
+	assert_contains(error.text, "16 MiB");
+
+	text[OPTION_VALUE_MAX + 1] = '\0';
+	assert_int_equal(rmsg_conf_set(conf, "host", text, NULL), -EINVAL);
+	assert_int_equal(rmsg_conf_set(conf, "host", text + 1, NULL), 0);
+	assert_int_equal(rmsg_conf_set(conf, "log_file", "$host$host", &error), -EINVAL);
+	assert_contains(error.text, "at most 65536");
+
+	for (int i = 0; i < 1000; i++)
+		end = stpcpy(end, "ms_async_rdma_x = 1\n");
+	assert_int_equal(read_text(text), 0);
+	assert_contains(reports(), ":32: ");
+	assert_null(strstr(reports(), ":33: "));
+	assert_contains(reports(), "more warnings");
+	test_free(text);
+}
+
+static void any_text_is_read_or_refused_by_line(void **state __attribute__((unused)))
+{
+	static const char *const parts[] = {
+		"\n",
+		"\n",
+		"\r",
+		"[",
+		"]",
+		"[osd]\n",
+		"=",
+		" ",
+		"\\",
+		"\"",
+		"'",
+		"#",
+		"$",
+		"${",
+		"}",
+		"id",
+		"host",
+		"\nhost=",
+		"\nlog file = ",
+		"\nmon_host=",
+		"\ndebug_ms=",
+		"1",
+		"/",
+		"\nms_async_rdma_",
+		"\xef\xbb",
+		"\xbf",
+		"\xc2\xa0",
+		"\033",
+	};
+	uint64_t seed = 2;
+	int read = 0;
+
+	for (int round = 0; round < 20000; round++) {
+		char text[512] = "";
+		char *end = text;
+
+		for (uint64_t n = unit_random(&seed) % 12; n; n--)
+			end = stpcpy(end, parts[unit_random(&seed) % ARRAY_SIZE(parts)]);
+		if (read_text(text)) {
+			assert_contains(error.text, "/proc/self/fd/");
+			assert_null(strchr(error.text, '\033'));
+			assert_false(rmsg_conf_is_set(conf, "host"));
+		} else {
+			assert_null(strchr(reports(), '\033'));
+			read++;
+		}
+	}
+	assert_in_range(read, 2000, 18000);
+}
+
+static void any_escaped_value_reads_back(void **state __attribute__((unused)))
+{
+	static const char alphabet[] = "ab #;\\\"'=[]\t";
+	uint64_t seed = 3;
+
+	for (int round = 0; round < 5000; round++) {
+		char text[128] = "log_file = ";
+		char *end = text + strlen(text);
+		char value[17] = "";
+
+		for (uint64_t i = 0, len = unit_random(&seed) % sizeof(value); i < len; i++) {
+			value[i] = alphabet[unit_random(&seed) % strlen(alphabet)];
+			end += sprintf(end, "\\%c%s", value[i],
+				       unit_random(&seed) % 4 ? "" : "\\\n");
+		}
+		assert_int_equal(read_text(text), 0);
+		assert_value("log_file", value);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(each_way_to_write_a_line),
+		cmocka_unit_test(utf16_is_read_and_binary_is_not),
+		cmocka_unit_test(a_bad_line_is_named_and_nothing_changes),
+		cmocka_unit_test(the_closest_section_and_last_line_win),
+		cmocka_unit_test(another_entitys_mistake_only_warns),
+		cmocka_unit_test(only_keys_meant_for_us_bring_warnings),
+		cmocka_unit_test(limits_are_exact),
+		cmocka_unit_test(any_text_is_read_or_refused_by_line),
+		cmocka_unit_test(any_escaped_value_reads_back),
+	};
+
+	return cmocka_run_group_tests(tests, fixture_setup, fixture_teardown);
+}

@@ -1,0 +1,175 @@
+/* Which source wins, what follows from what, and what conflicts. */
+#include "fixture.h"
+
+static int load(const char *environment, const char *const *args)
+{
+	int err;
+
+	rmsg_conf_destroy(conf);
+	setenv("CEPH_ARGS", environment, 1);
+	err = rmsg_conf_load("osd.0", args, &conf, &error);
+	unsetenv("CEPH_ARGS");
+	return err;
+}
+
+#define ARGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+static enum rmsg_conf_source source_of(const char *option)
+{
+	struct rmsg_conf_origin origin = { .size = sizeof(origin) };
+
+	assert_int_equal(rmsg_conf_get_origin(conf, option, &origin), 0);
+	return origin.source;
+}
+
+static void values_follow_from_others(void **state __attribute__((unused)))
+{
+	static const char *const cases[][3] = {
+		{ "", "ms_cluster_type", "auto" },
+		{ "ms_type=async+rdma", "ms_public_type", "async+rdma" },
+		{ "ms_type=async+rdma\nms_public_type=", "ms_public_type", "async+rdma" },
+		{ "ms_type=async+rdma\nms_public_type=auto", "ms_public_type", "auto" },
+		{ "ms_type=async", "ms_type", "async+posix" },
+		{ "ms_type=async\nms_async_transport_type=rdma", "ms_cluster_type", "async+rdma" },
+		{ "ms_async_transport_type=rdma", "ms_type", "async+rdma" },
+		{ "ms_type=auto\nms_cluster_type=async", "ms_cluster_type", "async+posix" },
+		{ "ms_async_rdma_type=iwarp", "ms_async_rdma_cm", "true" },
+		{ "ms_async_rdma_dscp=106", "ms_async_rdma_traffic_class", "106" },
+		{ "ms_async_rdma_dscp=106", "ms_async_rdma_dscp_value", "26" },
+		{ "ms_async_rdma_traffic_class=106", "ms_async_rdma_ecn", "2" },
+		{ "ms_async_rdma_dscp_value=26", "ms_async_rdma_traffic_class", "104" },
+		{ "ms_async_rdma_ecn=2", "ms_async_rdma_traffic_class", "98" },
+		{ "ms_async_rdma_ecn=1\nms_async_rdma_dscp_value=0", "ms_async_rdma_dscp", "1" },
+		{ "ms_keepalive_interval=30", "ms_keepalive_timeout", "150" },
+		{ "ms_keepalive_interval=0.1", "ms_keepalive_timeout", "10" },
+		{ "ms_keepalive_timeout=1", "ms_keepalive_interval", "0.2" },
+		{ "ms_keepalive_timeout=60", "ms_keepalive_interval", "2" },
+		{ "ms_max_backoff=0.1", "ms_initial_backoff", "0.1" },
+		{ "ms_cluster_mode=secure crc", "ms_secure", "false" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_int_equal(read_text(cases[i][0]), 0);
+		assert_value(cases[i][1], cases[i][2]);
+		assert_int_equal(rmsg_conf_check(conf, NULL, NULL, NULL), 0);
+		assert_string_equal(reports(), "");
+	}
+}
+
+static void conflicts_are_errors(void **state __attribute__((unused)))
+{
+	static const char *const cases[][2] = {
+		{ "ms_async_rdma_dscp=96\nms_async_rdma_traffic_class=104",
+		  "ms_async_rdma_dscp = 96" },
+		{ "ms_async_rdma_dscp=104\nms_async_rdma_ecn=2", "traffic class" },
+		{ "ms_async_rdma_traffic_class=96\nms_async_rdma_dscp_value=26", "traffic class" },
+		{ "ms_keepalive_interval=3\nms_keepalive_timeout=3", "the longer" },
+		{ "ms_initial_backoff=2\nms_max_backoff=1", "ms_max_backoff = 1" },
+		{ "ms_bind_port_min=8000", "ms_bind_port_max = 7568 (the default)" },
+		{ "ms_bind_ipv4=false", "ms_bind_ipv6" },
+		{ "ms_secure=true", "cannot encrypt" },
+		{ "ms_psk_file=/k", "cannot encrypt" },
+		{ "ms_client_mode=secure", "ms_client_mode = secure" },
+		{ "ms_cluster_mode=Secure", "cannot encrypt" },
+		{ "ms_secure=false\nms_service_mode=secure", "cannot encrypt" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_int_equal(read_text(cases[i][0]), 0);
+		assert_int_equal(rmsg_conf_check(conf, NULL, NULL, &error), -EINVAL);
+		assert_contains(error.text, cases[i][1]);
+	}
+}
+
+static void doubts_are_reported(void **state __attribute__((unused)))
+{
+	static const char *const cases[][2] = {
+		{ "ms_async_rdma_roce_ver=1", ":1: ms_async_rdma_roce_ver = 1 is read as RoCE v2" },
+		{ "ms_async_rdma_dscp=26", "DSCP 6 with ECN bits 2" },
+		{ "ms_type=async+posix\nms_async_transport_type=rdma", "no effect" },
+		{ "ms_async_rdma_type=iwarp\nms_async_rdma_cm=false", "no effect" },
+		{ "osd_heartbeat_grace=6", "raise the grace" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		assert_int_equal(read_text(cases[i][0]), 0);
+		assert_contains(reports(), cases[i][1]);
+	}
+	assert_int_equal(read_text(cases[0][0]), 0);
+	assert_int_equal(rmsg_conf_set(conf, "ms_async_rdma_roce_ver", "2", NULL), 0);
+	assert_string_equal(reports(), "");
+}
+
+static void stronger_sources_win(void **state __attribute__((unused)))
+{
+	static const char text[] =
+		"[osd.7]\ndebug_ms=1\nms_async_rdma_sl=1\nms_async_op_threads=1\n"
+		"host=f\nrun_dir=/f\nlog_file=$host\n";
+	const char *path = file_of(text, strlen(text));
+
+	assert_int_equal(load(" --debug-ms 2\t--keyring /k --ms_async_rdma_sl=2 --id 7",
+			      ARGS("--debug_ms=9", "-c", path, "--debug-ms", "3", "--host=c",
+				   "--admin-socket=$run_dir/$cluster", "--cluster", "lab")),
+			 0);
+	assert_string_equal(rmsg_conf_entity(conf), "osd.7");
+	assert_value("debug_ms", "3");
+	assert_value("ms_async_rdma_sl", "2");
+	assert_value("ms_async_op_threads", "1");
+	assert_value("log_file", "c");
+	assert_value("admin_socket", "/f/lab");
+	assert_int_equal(source_of("debug_ms"), RMSG_CONF_CALLER);
+	assert_int_equal(source_of("ms_async_rdma_sl"), RMSG_CONF_ENVIRONMENT);
+	assert_int_equal(source_of("ms_async_op_threads"), RMSG_CONF_FILE);
+	assert_int_equal(source_of("ms_public_type"), RMSG_CONF_DERIVED);
+	assert_int_equal(source_of("ms_type"), RMSG_CONF_DEFAULT);
+	assert_int_equal(rmsg_conf_read_file(conf, path, NULL), 0);
+	assert_value("debug_ms", "3");
+}
+
+static void flags_take_the_right_words(void **state __attribute__((unused)))
+{
+	assert_int_equal(rmsg_conf_match_arg(ARGS("--ms-crc-data", "192.0.2.1"), NULL), 1);
+	assert_int_equal(rmsg_conf_match_arg(ARGS("--ms-crc-data", "off"), NULL), 2);
+	assert_int_equal(rmsg_conf_match_arg(ARGS("--no-ms-crc-data", "on"), NULL), 1);
+	assert_int_equal(rmsg_conf_match_arg(ARGS("--ms-async-rdma-gid-idx", "-1"), NULL), 2);
+	assert_int_equal(rmsg_conf_match_arg(ARGS("--host", "--json"), NULL), -EINVAL);
+	assert_int_equal(rmsg_conf_match_arg(ARGS("-c"), NULL), -EINVAL);
+	assert_int_equal(rmsg_conf_match_arg(ARGS("--no-host"), NULL), -ENOENT);
+	assert_int_equal(rmsg_conf_match_arg(ARGS("host"), NULL), -ENOENT);
+
+	assert_int_equal(load("", ARGS("--ms-tpye=auto")), -ENOENT);
+	assert_contains(error.text, "did you mean ms_type?");
+	assert_null(conf);
+	assert_int_equal(load("--ms-async-rdma-sl 99", NULL), -EINVAL);
+	assert_contains(error.text, "CEPH_ARGS: ms_async_rdma_sl");
+	assert_int_equal(load("--ms-async-rdma-s 1", NULL), 0);
+	assert_contains(reports(), "CEPH_ARGS: unknown option");
+}
+
+static void a_copy_is_independent(void **state __attribute__((unused)))
+{
+	struct rmsg_conf *copy;
+
+	assert_int_equal(read_text("ms_type=async+rdma\nms_async_rdma_x=1"), 0);
+	assert_int_equal(rmsg_conf_copy(conf, &copy), 0);
+	assert_int_equal(rmsg_conf_set(conf, "ms_type", "auto", NULL), 0);
+	assert_value("ms_public_type", "auto");
+	rmsg_conf_destroy(conf);
+	conf = copy;
+	assert_value("ms_public_type", "async+rdma");
+	assert_contains(reports(), "ms_async_rdma_x");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(values_follow_from_others),
+		cmocka_unit_test(conflicts_are_errors),
+		cmocka_unit_test(doubts_are_reported),
+		cmocka_unit_test(stronger_sources_win),
+		cmocka_unit_test(flags_take_the_right_words),
+		cmocka_unit_test(a_copy_is_independent),
+	};
+
+	return cmocka_run_group_tests(tests, fixture_setup, fixture_teardown);
+}
