@@ -1,0 +1,214 @@
+/* The public view of an inventory. */
+#include <errno.h>
+#include <netdb.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "common/sized.h"
+#include "common/text.h"
+#include "gid/select.h"
+
+int rmsg_inventory_read_host(struct rmsg_inventory **inventory, struct rmsg_error *error)
+{
+	return gid_inventory_read_host(inventory, error);
+}
+
+void rmsg_inventory_destroy(struct rmsg_inventory *inventory)
+{
+	gid_inventory_free(inventory);
+}
+
+size_t rmsg_inventory_device_count(const struct rmsg_inventory *inventory)
+{
+	return inventory->device_count;
+}
+
+size_t rmsg_inventory_port_count(const struct rmsg_inventory *inventory)
+{
+	return inventory->port_count;
+}
+
+size_t rmsg_inventory_gid_count(const struct rmsg_inventory *inventory)
+{
+	return inventory->row_count;
+}
+
+int rmsg_inventory_device(const struct rmsg_inventory *inventory, size_t position,
+			  struct rmsg_device_info *info)
+{
+	const struct gid_device *device;
+	struct rmsg_device_info ours;
+
+	if (position >= inventory->device_count)
+		return -ENOENT;
+	device = &inventory->devices[position];
+	/* Padding too: a later release may put a field there. */
+	memset(&ours, 0, sizeof(ours));
+	ours.name = device->name;
+	ours.pci_address = device->pci;
+	ours.node_guid = device->guid;
+	ours.error = device->error;
+	return sized_write(info, &ours, sizeof(ours),
+			   SIZED_THROUGH(struct rmsg_device_info, error));
+}
+
+int rmsg_inventory_port(const struct rmsg_inventory *inventory, size_t position,
+			struct rmsg_port_info *info)
+{
+	const struct netinfo_interface *interface;
+	const struct gid_port *port;
+	struct rmsg_port_info ours;
+
+	if (position >= inventory->port_count)
+		return -ENOENT;
+	port = &inventory->ports[position];
+	interface = gid_find_interface(inventory, port->interface);
+	memset(&ours, 0, sizeof(ours));
+	ours.device = inventory->devices[port->device].name;
+	ours.link = gid_link_name(port->link);
+	ours.state = gid_state_name(port->state);
+	ours.netdev = interface ? interface->name : "";
+	ours.first_gid = port->first_row;
+	ours.gid_count = port->row_count;
+	ours.port = port->number;
+	ours.lid = port->lid;
+	ours.mtu = port->mtu;
+	return sized_write(info, &ours, sizeof(ours), SIZED_THROUGH(struct rmsg_port_info, mtu));
+}
+
+int rmsg_inventory_gid(const struct rmsg_inventory *inventory, size_t position,
+		       struct rmsg_gid_info *info)
+{
+	const struct gid_row *row;
+	struct rmsg_gid_info ours;
+
+	if (position >= inventory->row_count)
+		return -ENOENT;
+	row = &inventory->rows[position];
+	memset(&ours, 0, sizeof(ours));
+	ours.device = row->device;
+	ours.netdev = row->netdev;
+	memcpy(ours.gid, row->gid.bytes, sizeof(ours.gid));
+	ours.port_position =
+		(size_t)(gid_find_port(inventory, row->device, row->port) - inventory->ports);
+	ours.port = row->port;
+	ours.index = row->index;
+	if (row->fabric == GID_FABRIC_ROCE_V1 || row->fabric == GID_FABRIC_ROCE_V2)
+		ours.roce_version = row->fabric == GID_FABRIC_ROCE_V1 ? 1 : 2;
+	return sized_write(info, &ours, sizeof(ours),
+			   SIZED_THROUGH(struct rmsg_gid_info, roce_version));
+}
+
+/* A scope or a host name means something only on the host that the inventory describes. */
+static int read_host_part(const struct rmsg_inventory *inventory, char *host, struct ip_addr *addr)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	char *scope = strchr(host, '%');
+	struct ip_endpoint endpoint;
+	struct addrinfo *found;
+	int err;
+
+	if (scope && inventory->saved) {
+		const struct netinfo_interface *interface =
+			gid_find_interface_named(inventory, scope + 1);
+
+		*scope = '\0';
+		if (!interface || ip_parse(host, addr))
+			return -EINVAL;
+		addr->scope = interface->index;
+		return 0;
+	}
+	if (!ip_parse(host, addr))
+		return 0;
+	if (inventory->saved || getaddrinfo(host, NULL, &hints, &found))
+		return -EINVAL;
+	err = ip_from_sockaddr(found->ai_addr, &endpoint);
+	freeaddrinfo(found);
+	*addr = endpoint.addr;
+	return err;
+}
+
+/* Gives how many addresses `text` holds, or -EINVAL. */
+static int read_addresses(const struct rmsg_inventory *inventory, const char *what,
+			  const char *text, struct ip_addr *addrs, int max,
+			  struct rmsg_error *error)
+{
+	const char *rest = text;
+	struct ip_host_port item;
+	int count = 0, found;
+	char shown[256];
+
+	while ((found = ip_next_host_port(&rest, &item))) {
+		if (found < 0 || count == max ||
+		    read_host_part(inventory, item.host, &addrs[count++]))
+			return error_set(
+				error, -EINVAL,
+				"%s: cannot use \"%s\". Give an IP address, such as "
+				"192.0.2.7, or fe80::7%%ens2 with an interface that exists",
+				what, text_escape(shown, sizeof(shown), text, strlen(text)));
+	}
+	return count;
+}
+
+static int read_network(const struct rmsg_inventory *inventory, const char *network,
+			struct gid_query *query, struct ip_addr *bound, struct rmsg_error *error)
+{
+	bool cluster = network && !strcmp(network, "cluster");
+	const char *option;
+	char shown[64];
+	int count;
+
+	if (network && !cluster && strcmp(network, "public") != 0)
+		return error_set(error, -EINVAL,
+				 "there is no network \"%s\": use public or cluster",
+				 text_escape(shown, sizeof(shown), network, strlen(network)));
+	cluster = cluster && (*rmsg_conf_get(query->conf, "cluster_addr") ||
+			      *rmsg_conf_get(query->conf, "cluster_network"));
+	option = cluster ? "cluster_addr" : "public_addr";
+	count = read_addresses(inventory, option, rmsg_conf_get(query->conf, option), bound,
+			       GID_LIST_MAX, error);
+	query->bound = bound;
+	query->bound_count = (size_t)MAX(count, 0);
+	query->networks =
+		rmsg_conf_get(query->conf, cluster ? "cluster_network" : "public_network");
+	return MIN(count, 0);
+}
+
+static int read_peer(const struct rmsg_inventory *inventory, const char *peer,
+		     struct gid_query *query, struct rmsg_error *error)
+{
+	int count = read_addresses(inventory, "peer", peer, &query->peer, 1, error);
+
+	if (count <= 0)
+		return count ? count : error_set(error, -EINVAL, "peer: give an IP address");
+	/* Having no route is no error here: InfiniBand and RoCE v1 need none. */
+	if (!inventory->saved && netinfo_route(&query->peer, &query->route))
+		query->route = 0;
+	return 0;
+}
+
+int rmsg_inventory_resolve(const struct rmsg_inventory *inventory, const struct rmsg_conf *conf,
+			   const struct rmsg_resolve_options *options, size_t *chosen,
+			   const char **reasons, struct rmsg_error *error)
+{
+	struct rmsg_resolve_options ours = { 0 };
+	struct gid_query query = { .conf = conf };
+	struct ip_addr bound[GID_LIST_MAX];
+	int err = 0;
+
+	for (size_t i = 0; reasons && i < inventory->row_count; i++)
+		reasons[i] = NULL;
+	if (options)
+		err = sized_read(&ours, sizeof(ours), options,
+				 SIZED_THROUGH(struct rmsg_resolve_options, report_arg));
+	if (err)
+		return error_set(
+			error, err,
+			"struct rmsg_resolve_options has a wrong size or an unknown field");
+	query.report = ours.report;
+	query.report_arg = ours.report_arg;
+	err = read_network(inventory, ours.network, &query, bound, error);
+	if (!err && ours.peer)
+		err = read_peer(inventory, ours.peer, &query, error);
+	return err ? err : gid_choose(inventory, &query, chosen, reasons, error);
+}

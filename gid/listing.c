@@ -1,0 +1,128 @@
+/* Saved listings: getting the bytes, and what holds whatever their format. */
+#include "gid/listing.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/error.h"
+#include "common/text.h"
+
+#define BYTES_MAX ((size_t)8 << 20)
+#define PORTS_MAX 1024
+#define ROWS_MAX 16384
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+int gid_check_limits(const struct rmsg_inventory *inventory, struct rmsg_error *error)
+{
+	if (MAX(inventory->device_count, inventory->port_count) > PORTS_MAX)
+		return error_set(error, -EFBIG, "a listing may hold at most %d devices or ports",
+				 PORTS_MAX);
+	if (inventory->row_count > ROWS_MAX ||
+	    MAX(inventory->interface_count, inventory->address_count) > ROWS_MAX)
+		return error_set(error, -EFBIG,
+				 "a listing may hold at most %d GIDs, interfaces or addresses",
+				 ROWS_MAX);
+	return 0;
+}
+
+static int check_repeats(const struct rmsg_inventory *inventory, struct rmsg_error *error)
+{
+	for (size_t i = 1; i < inventory->row_count; i++) {
+		const struct gid_row *a = &inventory->rows[i - 1], *b = &inventory->rows[i];
+
+		if (a->index == b->index && a->port == b->port && !strcmp(a->device, b->device))
+			return error_set(
+				error, -EINVAL,
+				"%s:%u index %u is there twice. Keep one listing of one host",
+				a->device, a->port, a->index);
+	}
+	for (size_t i = 1; i < inventory->interface_count; i++)
+		if (inventory->interfaces[i - 1].index == inventory->interfaces[i].index)
+			return error_set(error, -EINVAL, "two interfaces have the index %u",
+					 inventory->interfaces[i].index);
+	return 0;
+}
+
+static int read_any(struct rmsg_inventory *inventory, char *text, struct rmsg_error *error)
+{
+	int err;
+
+	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+		text += strlen(BYTE_ORDER_MARK);
+	inventory->saved = true;
+	if (text[strspn(text, " \t\r\n")] == '{')
+		err = gid_read_json(inventory, text, error);
+	else
+		err = gid_read_text(inventory, text, error);
+	if (err)
+		return err;
+	gid_finish(inventory);
+	return check_repeats(inventory, error);
+}
+
+int rmsg_inventory_parse(const char *text, size_t len, struct rmsg_inventory **inventory,
+			 struct rmsg_error *error)
+{
+	struct rmsg_inventory *saved;
+	char *copy;
+	int err;
+
+	if (len > BYTES_MAX)
+		return error_set(error, -EFBIG, "a listing may be at most %zu MiB",
+				 BYTES_MAX >> 20);
+	if (len && memchr(text, '\0', len))
+		return error_set(error, -EINVAL,
+				 "the listing is binary or UTF-16. Save it as UTF-8 text");
+	saved = calloc(1, sizeof(*saved));
+	copy = strndup(len ? text : "", len);
+	err = saved && copy ? read_any(saved, copy, error) : -ENOMEM;
+	free(copy);
+	if (err == -ENOMEM)
+		error_write(error, "out of memory");
+	if (err)
+		gid_inventory_free(saved);
+	else
+		*inventory = saved;
+	return err;
+}
+
+static int read_stream(FILE *file, struct rmsg_inventory **inventory, struct rmsg_error *error)
+{
+	char *text = malloc(BYTES_MAX + 1);
+	size_t len;
+	int err;
+
+	if (!text)
+		return error_set(error, -ENOMEM, "out of memory");
+	len = fread(text, 1, BYTES_MAX + 1, file);
+	if (ferror(file)) {
+		err = -errno;
+		error_write(error, "%s", strerror(-err));
+	} else {
+		err = rmsg_inventory_parse(text, len, inventory, error);
+	}
+	free(text);
+	return err;
+}
+
+int rmsg_inventory_read_file(const char *path, struct rmsg_inventory **inventory,
+			     struct rmsg_error *error)
+{
+	FILE *file = fopen(path, "re");
+	struct rmsg_error cause;
+	char shown[512];
+	int err = file ? 0 : -errno;
+
+	if (file) {
+		err = read_stream(file, inventory, &cause);
+		fclose(file);
+	} else {
+		error_write(&cause, "%s", strerror(-err));
+	}
+	if (err)
+		error_write(error, "%s: %s", text_escape(shown, sizeof(shown), path, strlen(path)),
+			    cause.text);
+	return err;
+}
