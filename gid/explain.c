@@ -134,6 +134,8 @@ static void append_cause(const struct gid_criteria *criteria, const struct gid_s
 			     "port %s:%u has LID 0x%04x, outside the unicast range 0x0001-0xBFFF. "
 			     "Check the subnet manager",
 			     furthest->row->device, furthest->row->port, furthest->row->lid);
+	else if (!furthest->row && criteria->name_count && !criteria->inventory->port_count)
+		error_append(error, "%s", causes[GID_OTHER_DEVICE]);
 	else
 		error_append(error, "%s", causes[furthest->verdict]);
 }
@@ -145,13 +147,16 @@ static void append_awaited(const struct rmsg_inventory *inventory, const struct 
 
 	error_append(error, "port %s:%u ", inventory->devices[port->device].name, port->number);
 	if (gid_port_is_active(port))
-		error_append(error, "is active, but its GID has not appeared. If this lasts, check "
-				    "that the interface is up and the GID table is not full");
+		error_append(
+			error,
+			"is active, but its GID has not appeared. If this lasts, check that the "
+			"interface is up and not a bond's standby, and that the table is not full");
 	else if (port->state != GID_STATE_DOWN && port->link == GID_LINK_INFINIBAND)
 		error_append(error, "is down (state %s). Check that a subnet manager is running",
 			     gid_state_name(port->state));
 	else if (interface && port->link != GID_LINK_INFINIBAND)
-		error_append(error, "is down. Check the cable, and run: ip link set %s up",
+		error_append(error,
+			     "is down. Check the cable and the interface (ip link set %s up)",
 			     interface->name);
 	else
 		error_append(error, "is down. Check the cable and the switch");
@@ -210,7 +215,10 @@ int gid_explain_failure(const struct gid_criteria *criteria, struct rmsg_error *
 		error_append(error,
 			     "device %s cannot be opened: %s. Give this user access to "
 			     "/dev/infiniband/uverbs* (under systemd, PrivateDevices=no)",
-			     closed->name, strerror(-closed->error));
+			     closed->name,
+			     /* libibverbs reports both as ENOENT. */
+			     closed->error == -ENOENT ? "its file is missing or forbidden" :
+							strerror(-closed->error));
 	} else {
 		gid_score_all(criteria, keep_furthest, &furthest);
 		append_cause(criteria, &furthest, error);

@@ -239,12 +239,13 @@ static void read_root(struct reader *reader, json_t *root)
 	each(reader, root, "interfaces", read_interface);
 }
 
-int gid_read_json(struct rmsg_inventory *inventory, const char *text, struct rmsg_error *error)
+int gid_read_json(struct rmsg_inventory *inventory, const char *text, size_t *used,
+		  struct rmsg_error *error)
 {
 	struct reader reader = { .inventory = inventory, .error = error };
 	char shown[4 * JSON_ERROR_TEXT_LENGTH];
 	json_error_t problem;
-	json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &problem);
+	json_t *root = json_loads(text, JSON_REJECT_DUPLICATES | JSON_DISABLE_EOF_CHECK, &problem);
 
 	if (!root && (!problem.text[0] || json_error_code(&problem) == json_error_out_of_memory))
 		return -ENOMEM;
@@ -252,6 +253,7 @@ int gid_read_json(struct rmsg_inventory *inventory, const char *text, struct rms
 		return error_set(
 			error, -EINVAL, "line %d: bad JSON: %s", problem.line,
 			text_escape(shown, sizeof(shown), problem.text, strlen(problem.text)));
+	*used = (size_t)problem.position;
 	read_root(&reader, root);
 	json_decref(root);
 	return reader.err;

@@ -12,6 +12,7 @@
 #define BYTES_MAX ((size_t)8 << 20)
 #define PORTS_MAX 1024
 #define ROWS_MAX 16384
+#define SPACE " \t\r\n"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 int gid_check_limits(const struct rmsg_inventory *inventory, struct rmsg_error *error)
@@ -45,19 +46,37 @@ static int check_repeats(const struct rmsg_inventory *inventory, struct rmsg_err
 	return 0;
 }
 
+/* Finds a line that opens a JSON object, which may come after a prompt or a code fence. */
+static const char *find_json(const char *text)
+{
+	while (*(text += strspn(text, SPACE))) {
+		if (*text == '{' && strspn(text + 1 + strspn(text + 1, SPACE), "\"}"))
+			return text;
+		text += strcspn(text, "\r\n");
+	}
+	return NULL;
+}
+
 static int read_any(struct rmsg_inventory *inventory, char *text, struct rmsg_error *error)
 {
+	const char *json;
+	size_t used;
 	int err;
 
 	if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
 		text += strlen(BYTE_ORDER_MARK);
 	inventory->saved = true;
-	if (text[strspn(text, " \t\r\n")] == '{')
-		err = gid_read_json(inventory, text, error);
-	else
-		err = gid_read_text(inventory, text, error);
+	json = find_json(text);
+	/* Blanked rather than skipped, so that errors have the right line. */
+	for (char *at = text; json && at != json; at++)
+		*at = *at == '\n' ? '\n' : ' ';
+	err = json ? gid_read_json(inventory, text, &used, error) :
+		     gid_read_text(inventory, text, error);
 	if (err)
 		return err;
+	if (json && find_json(text + used))
+		return error_set(error, -EINVAL,
+				 "there are two JSON documents. Keep one listing of one host");
 	gid_finish(inventory);
 	return check_repeats(inventory, error);
 }

@@ -250,7 +250,7 @@ static int read_state(struct reader *reader, const char *value)
 		return 0;
 	if (!reader->port || (!reader->port_numbered && reader->port->state))
 		err = next_port(reader, 0);
-	if (err)
+	if (err || !reader->port)
 		return err;
 	reader->port->state = GID_STATE_DOWN;
 	for (enum gid_state state = GID_STATE_INIT; state < GID_STATE_COUNT; state++)
@@ -297,6 +297,8 @@ static int read_devinfo_field(struct reader *reader)
 	}
 	if (!strcmp(key, "state:"))
 		return read_state(reader, value);
+	/* Only -v prints this, so a port without rows really has none. */
+	reader->found_none |= !strcmp(key, "gid_tbl_len:") && reader->port;
 	if (!strcmp(key, "transport:"))
 		reader->iwarp = !strcasecmp(value, "iWARP");
 	else if (!strcmp(key, "node_guid:") && !gid_parse_guid(value, &reader->guid))
@@ -401,5 +403,5 @@ int gid_read_text(struct rmsg_inventory *inventory, char *text, struct rmsg_erro
 	return error_set(
 		error, -EINVAL,
 		"no GID is listed. Give the output of show_gids, of ibv_devinfo with -v, or "
-		"of rmsg gids --json with nothing before it");
+		"of rmsg gids --json");
 }

@@ -4,6 +4,7 @@ add_executable(rmsg_command
   cli_help.c
   cli_output.c
   conf_command.c
+  gid_command.c
   main.c
 )
 pkg_check_modules(RMSG_COMMAND REQUIRED IMPORTED_TARGET jansson libevent_core)

@@ -8,6 +8,8 @@
  */
 /* clang-format off */
 #define COMMANDS(COMMAND) \
+	COMMAND(gids) \
+	COMMAND(resolve) \
 	COMMAND(conf) \
 	/* end */
 /* clang-format on */
