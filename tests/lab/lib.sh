@@ -15,3 +15,7 @@
 . "$LAB/lib/faults.sh"
 # shellcheck source=tests/lab/lib/device.sh
 . "$LAB/lib/device.sh"
+# shellcheck source=tests/lab/lib/cluster.sh
+. "$LAB/lib/cluster.sh"
+# shellcheck source=tests/lab/lib/pingpong.sh
+. "$LAB/lib/pingpong.sh"

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # Faults. Traffic between two QPs of one device never reaches an interface, so it escapes them all.
 
 # impair NETEM_ARGS INTERFACE...: such as "loss 1%" or "delay 5ms". Local TCP is not affected.
@@ -73,24 +73,26 @@ remove_device() {
 	spawn "remove-$1" rdma link delete "$1"
 }
 
+declare -gA vacated_index=()
+
 # take_address DEVICE INTERFACE ADDRESS: removes it, and has a new VLAN take its GID index.
 take_address() {
 	gid_index "$1" "$3" || fail "$1 has no GID for $3"
-	vacated_index=$value
-	ip addr delete "$3/24" dev "$2"
-	await 5000 not gid_index "$1" "$3"
+	vacated_index[$3]=$value
 	spare_count=$((${spare_count:-0} + 1))
-	add_vlan "${2%.*}" $((100 + spare_count))
-	ip addr add "$SPARE.$spare_count/32" dev "${2%.*}.$((100 + spare_count))"
+	local id=$((100 + spare_count)) parent=${2%.*}
+	ip_batch "addr delete $3/24 dev $2" "link add $parent.$id link $parent up type vlan id $id" \
+		"addr add $SPARE.$spare_count/32 dev $parent.$id"
 	await 5000 gid_index "$1" "$SPARE.$spare_count"
 }
 
-# return_address DEVICE INTERFACE ADDRESS: sets $value to its new GID index, and $now to the time
-# just before it came back.
+# return_address DEVICE INTERFACE ADDRESS: sets $value to its new GID index, and $returned_at to
+# the time just before it came back.
 return_address() {
 	pin_neighbours
 	clock
+	returned_at=$now
 	ip addr add "$3/24" dev "$2"
 	await 5000 gid_index "$1" "$3"
-	((value != vacated_index)) || fail "$3 came back at GID index $value, where it was"
+	((value != ${vacated_index[$3]})) || fail "$3 came back at GID index $value, where it was"
 }

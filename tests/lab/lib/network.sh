@@ -22,25 +22,34 @@ ip_batch() {
 # Keeps ARP out of the tests. An interface forgets its neighbours when it goes down or loses its
 # last address, and Linux 6.12 panics if a QP is destroyed while its packets wait for ARP.
 pin_neighbours() {
-	local entry address interface peer mac commands=()
+	local entry path interface peer commands=()
+	local -A macs=()
+	for path in /sys/class/net/*/address; do
+		interface=${path#/sys/class/net/}
+		read -r "macs[${interface%/*}]" <"$path"
+	done
 	for entry in "${neighbours[@]}"; do
-		read -r address interface peer <<<"$entry"
-		[[ -e /sys/class/net/$interface && -e /sys/class/net/$peer ]] || continue
-		read -r mac <"/sys/class/net/$peer/address"
-		commands+=("neigh replace $address dev $interface lladdr $mac nud permanent")
+		interface=${entry#* } peer=${entry##* }
+		interface=${interface% *}
+		[[ -v macs[$interface] && -v macs[$peer] ]] || continue
+		commands+=("neigh replace ${entry%% *} dev $interface lladdr ${macs[$peer]} nud permanent")
 	done
 	ip_batch "${commands[@]}"
 }
 
-# add_cable INTERFACE_A INTERFACE_B
-add_cable() {
+# Each side must accept packets from an address that is, to the kernel, its own.
+accept_own_addresses() {
 	local setting
-	# Each side must accept packets from an address that is, to the kernel, its own.
 	for setting in /proc/sys/net/ipv4/conf/{all,default}; do
 		echo 1 >"$setting/accept_local"
 		echo 0 >"$setting/rp_filter"
 	done
 	echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
+}
+
+# add_cable INTERFACE_A INTERFACE_B
+add_cable() {
+	accept_own_addresses
 	ip_batch "link add $1 mtu $LINK_MTU type veth peer name $2 mtu $LINK_MTU" \
 		"link set $1 up" "link set $2 up"
 }
@@ -105,6 +114,29 @@ topology_bond() {
 	add_network $FRONT a0 b0
 	add_device rxe_a a0 $FRONT.1
 	add_device rxe_b b0 $FRONT.2
+}
+
+# topology_hosts COUNT: hosts 0 and up on one switch. Host N has the device rxeN, the interface hN on
+# the front network and hN.20 on the back, and the host number 10 + N on both.
+topology_hosts() {
+	local host peer commands=("link add switch mtu $LINK_MTU up type bridge")
+	accept_own_addresses
+	for ((host = 0; host < $1; host++)); do
+		commands+=("link add h$host mtu $LINK_MTU type veth peer name port$host mtu $LINK_MTU"
+			"link set port$host master switch up" "link set h$host up"
+			"link add h$host.20 link h$host up type vlan id 20"
+			"addr add $FRONT.$((10 + host))/24 dev h$host"
+			"addr add $BACK.$((10 + host))/24 dev h$host.20")
+		for ((peer = 0; peer < $1; peer++)); do
+			((peer == host)) || neighbours+=("$FRONT.$((10 + peer)) h$host h$peer"
+				"$BACK.$((10 + peer)) h$host.20 h$peer.20")
+		done
+	done
+	ip_batch "${commands[@]}"
+	pin_neighbours
+	for ((host = 0; host < $1; host++)); do
+		add_device "rxe$host" "h$host" "$BACK.$((10 + host))"
+	done
 }
 
 # For `vm --pair`: this guest's half of the front network, with its device on eth0.

@@ -114,3 +114,13 @@ await_event() {
 assert_no_event() {
 	! has_event "$@" || fail "$1 printed $event"
 }
+
+# assert_event_within WHAT MS SINCE: by the time in $event. Sets $elapsed.
+assert_event_within() {
+	local value fraction=000
+	json_get "$event" time || fail "no time in $event"
+	[[ $value != *.* ]] || fraction=${value#*.}000
+	elapsed=$((${value%.*} * 1000 + 10#${fraction:0:3} - $3))
+	assert_at_least "$1, in ms," "$elapsed" 0
+	assert_at_most "$1, in ms," "$elapsed" "$2"
+}
