@@ -1,0 +1,140 @@
+/* The harness's messages, and its handling of addresses. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "heartbeat/address.h"
+#include "heartbeat/protocol.h"
+#include "tests/unit/unit.h"
+
+static const struct osd_info sample = { .id = 3,
+					.pid = 77,
+					.up = true,
+					.since = 4,
+					.host = "node1",
+					.nonce = { UINT64_MAX, 2 },
+					.addresses = { "192.0.2.1:6800", "[2001:db8::1]:6801" } };
+
+static void a_ping_round_trips_and_a_short_one_is_refused(void **state __attribute__((unused)))
+{
+	struct ping ping = { 65535, 9, UINT64_MAX - 1, 123456789012345 }, back;
+	uint8_t bytes[PING_SIZE];
+
+	ping_encode(&ping, bytes);
+	assert_memory_equal(bytes, "\xff\xff\0\0\x09\0\0\0\xfe", 9);
+	assert_int_equal(ping_decode(bytes, sizeof(bytes), &back), 0);
+	assert_memory_equal(&back, &ping, sizeof(ping));
+	assert_int_equal(ping_decode(bytes, sizeof(bytes) - 1, &back), -EBADMSG);
+	bytes[2] = 1;
+	assert_int_equal(ping_decode(bytes, sizeof(bytes), &back), -EBADMSG);
+}
+
+static void a_hello_round_trips(void **state __attribute__((unused)))
+{
+	struct osd_map map = { .epoch = 4, .origin = 1ULL << 63 };
+	struct hello hello;
+	json_t *json;
+
+	map_put(&map, &sample);
+	json = hello_encode(&sample, &map);
+	assert_int_equal(hello_decode(json, &hello), 0);
+	assert_true(same_instance(&hello.osd, &sample));
+	assert_int_equal(hello.map.origin, map.origin);
+	assert_int_equal(hello.map.count, 1);
+	assert_true(hello.map.osds[0].up);
+	assert_int_equal(hello.map.osds[0].nonce[BACK], 2);
+	assert_string_equal(hello.map.osds[0].host, "node1");
+	assert_string_equal(hello.map.osds[0].addresses[BACK], sample.addresses[BACK]);
+	map_clear(&hello.map);
+	map_clear(&map);
+	json_decref(json);
+	assert_int_equal(hello_decode(NULL, &hello), -EBADMSG);
+}
+
+static int decode_map_with(const char *key, json_t *value)
+{
+	json_t *second = osd_encode(&sample), *json;
+	struct osd_map map;
+	int err;
+
+	json_object_set_new(second, "id", json_integer(4));
+	json_object_set_new(second, key, value);
+	json = json_pack("{si si s[oo]}", "epoch", 4, "origin", 1, "osds", osd_encode(&sample),
+			 second);
+	err = map_decode(json, &map);
+	map_clear(&map);
+	json_decref(json);
+	return err;
+}
+
+static void a_bad_map_is_refused(void **state __attribute__((unused)))
+{
+	char host[OSD_HOST_MAX];
+
+	memset(host, 'h', sizeof(host));
+	assert_int_equal(decode_map_with("host", json_stringn(host, sizeof(host) - 1)), 0);
+	assert_int_equal(decode_map_with("host", json_stringn(host, sizeof(host))), -EBADMSG);
+	assert_int_equal(decode_map_with("host", json_integer(1)), -EBADMSG);
+	assert_int_equal(decode_map_with("id", json_integer(3)), -EBADMSG);
+	assert_int_equal(decode_map_with("id", json_integer(OSD_ID_MAX + 1)), -EBADMSG);
+	assert_int_equal(decode_map_with("id", json_integer((1LL << 32) + 5)), -EBADMSG);
+	assert_int_equal(decode_map_with("since", json_integer(5)), -EBADMSG);
+	assert_int_equal(decode_map_with("addresses", json_pack("[s]", "a:1")), -EBADMSG);
+	assert_int_equal(decode_map_with("addresses", json_pack("[ss]", "a:1", "")), -EBADMSG);
+}
+
+static void failures_round_trip_within_their_ranges(void **state __attribute__((unused)))
+{
+	struct failure failure = { 5, 99, FAILURE_RDMA_BROKEN, 1U << BACK, true }, *list;
+	json_t *entry = failure_encode(&failure), *json = json_pack("[o]", entry);
+	size_t count;
+
+	assert_int_equal(failures_decode(json, &list, &count), 0);
+	assert_int_equal(count, 1);
+	assert_true(list->osd == 5 && list->nonce == 99 && list->immediate);
+	assert_true(list->cause == FAILURE_RDMA_BROKEN && list->networks == 1U << BACK);
+	free(list);
+	json_object_set_new(entry, "cause", json_integer(FAILURE_PEER_GONE + 1));
+	assert_int_equal(failures_decode(json, &list, &count), -EBADMSG);
+	assert_int_equal(failures_decode(entry, &list, &count), -EBADMSG);
+	json_decref(json);
+}
+
+static void monitors_get_cephs_port_where_they_name_none(void **state __attribute__((unused)))
+{
+	static const char *const expected[] = { "a:3300",     "b:1",
+						"[::1]:3300", "[::2]:3300",
+						"[::3]:4",    "[v2:[::4]:5/0,v1:[::4]:6/0]",
+						"v2:c:7/0" };
+	const char *list = "a, b:1;::1 [::2],[::3]:4,[v2:[::4]:5/0,v1:[::4]:6/0] v2:c:7/0,";
+	char address[RMSG_ADDRESSES_MAX];
+
+	for (size_t i = 0; i < sizeof(expected) / sizeof(expected[0]); i++) {
+		assert_true(address_next_monitor(&list, address));
+		assert_string_equal(address, expected[i]);
+	}
+	assert_false(address_next_monitor(&list, address));
+}
+
+static void only_a_wildcard_takes_the_address_seen(void **state __attribute__((unused)))
+{
+	char addresses[RMSG_ADDRESSES_MAX] = "0.0.0.0:6800,[::]:6800", host[RMSG_ADDRESSES_MAX];
+
+	address_resolve_wildcard(addresses, "[2001:db8::7]:40000");
+	assert_string_equal(addresses, "[2001:db8::7]:6800");
+	address_resolve_wildcard(addresses, "192.0.2.9:1");
+	assert_string_equal(address_host(addresses, host), "2001:db8::7");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_ping_round_trips_and_a_short_one_is_refused),
+		cmocka_unit_test(a_hello_round_trips),
+		cmocka_unit_test(a_bad_map_is_refused),
+		cmocka_unit_test(failures_round_trip_within_their_ranges),
+		cmocka_unit_test(monitors_get_cephs_port_where_they_name_none),
+		cmocka_unit_test(only_a_wildcard_takes_the_address_seen),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,143 @@
+#include "heartbeat/map.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* More reporters than this are found only through osd_heartbeat_min_peers. */
+#define WATCHERS_MAX 16
+
+/* The index of the first OSD whose id is not below `id`. */
+static size_t position(const struct osd_map *map, int id)
+{
+	size_t low = 0, high = map->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (map->osds[middle].id < id)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+struct osd_info *map_find(const struct osd_map *map, int id)
+{
+	size_t at = position(map, id);
+
+	return at < map->count && map->osds[at].id == id ? &map->osds[at] : NULL;
+}
+
+struct osd_info *map_put(struct osd_map *map, const struct osd_info *info)
+{
+	size_t at = position(map, info->id);
+
+	if (at == map->count || map->osds[at].id != info->id) {
+		struct osd_info *osds = reallocarray(map->osds, map->count + 1, sizeof(*osds));
+
+		if (!osds)
+			return NULL;
+		memmove(&osds[at + 1], &osds[at], (map->count - at) * sizeof(*osds));
+		map->osds = osds;
+		map->count++;
+	}
+	map->osds[at] = *info;
+	return &map->osds[at];
+}
+
+size_t map_count_up(const struct osd_map *map)
+{
+	size_t up = 0;
+
+	for (size_t i = 0; i < map->count; i++)
+		up += map->osds[i].up;
+	return up;
+}
+
+void map_clear(struct osd_map *map)
+{
+	free(map->osds);
+	*map = (struct osd_map){ 0 };
+}
+
+bool same_instance(const struct osd_info *a, const struct osd_info *b)
+{
+	return a->id == b->id && a->nonce[FRONT] == b->nonce[FRONT];
+}
+
+static bool same_host(const struct osd_info *a, const struct osd_info *b)
+{
+	return !strcmp(a->host, b->host);
+}
+
+/* The watchers of `target` are the first OSDs after it, by id, on `wanted` other hosts. */
+static bool watches(const struct osd_map *map, const struct osd_info *self, size_t target,
+		    size_t wanted)
+{
+	const struct osd_info *hosts[WATCHERS_MAX + 1] = { &map->osds[target] };
+	size_t found = 1;
+
+	for (size_t step = 1; step < map->count && found <= wanted && found <= WATCHERS_MAX;
+	     step++) {
+		const struct osd_info *osd = &map->osds[(target + step) % map->count];
+		bool seen = !osd->up;
+
+		for (size_t i = 0; i < found && !seen; i++)
+			seen = same_host(hosts[i], osd);
+		if (seen)
+			continue;
+		if (osd->id == self->id)
+			return true;
+		hosts[found++] = osd;
+	}
+	return false;
+}
+
+struct choice {
+	const struct osd_map *map;
+	const struct osd_info *self;
+	bool *chosen;
+	size_t count;
+};
+
+/* Returns whether the OSD can be a peer at all. */
+static bool choose(struct choice *choice, size_t at)
+{
+	const struct osd_info *osd = &choice->map->osds[at];
+
+	if (!osd->up || osd->id == choice->self->id)
+		return false;
+	choice->count += !choice->chosen[at];
+	choice->chosen[at] = true;
+	return true;
+}
+
+void map_choose_peers(const struct osd_map *map, const struct osd_info *self, size_t min_peers,
+		      size_t reporters, bool *chosen)
+{
+	struct choice choice = { .map = map, .self = self, .chosen = chosen };
+	size_t count = map->count, start = position(map, self->id);
+
+	for (size_t i = 0; i < count; i++)
+		chosen[i] = false;
+	for (size_t step = 0; step < count && !choose(&choice, (start + step) % count);)
+		step++;
+	for (size_t step = 1; step <= count && !choose(&choice, (start + count - step) % count);)
+		step++;
+	for (size_t i = 0; i < count; i++)
+		if (watches(map, self, i, reporters))
+			choose(&choice, i);
+	for (size_t step = 0; step < count && choice.count < min_peers; step++)
+		if (!same_host(self, &map->osds[(start + step) % count]))
+			choose(&choice, (start + step) % count);
+	for (size_t step = 0; step < count && choice.count < min_peers; step++)
+		choose(&choice, (start + step) % count);
+}
+
+const char *networks_name(unsigned int networks)
+{
+	if (networks == BOTH_NETWORKS)
+		return "both";
+	return networks == 1U << BACK ? "back" : "front";
+}

@@ -1,0 +1,20 @@
+#include "pingpong/histogram.h"
+
+static uint64_t middle_of(uint64_t bucket)
+{
+	uint64_t shift = bucket >> HISTOGRAM_BITS ? (bucket >> HISTOGRAM_BITS) - 1 : 0;
+
+	return ((bucket - (shift << HISTOGRAM_BITS)) << shift) + (1ULL << shift) / 2;
+}
+
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned int percent)
+{
+	uint64_t rank = (histogram->count * percent + 99) / 100, seen = 0;
+
+	for (uint64_t bucket = 0; bucket < HISTOGRAM_BUCKETS; bucket++) {
+		seen += histogram->buckets[bucket];
+		if (seen >= rank && middle_of(bucket) < histogram->max)
+			return middle_of(bucket);
+	}
+	return histogram->max;
+}
