@@ -9,6 +9,11 @@
 
 #define SIZED_THROUGH(type, last) (offsetof(type, last) + sizeof(__typeof__(((type *)0)->last)))
 
+/* What to say when sized_read() fails. */
+#define SIZED_ADVICE(type) \
+	"struct " type     \
+	" must be zeroed, its size set to its sizeof, and use no field newer than this library"
+
 /* Copies the caller's struct to `ours`; what it lacks is zero. 0, -EINVAL or -E2BIG. */
 int sized_read(void *ours, size_t our_size, const void *theirs, size_t first);
 

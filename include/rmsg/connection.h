@@ -22,6 +22,7 @@ struct rmsg_peer {
 	/*
 	 * Where it listens, best first, separated by commas: HOST:PORT or [V6]:PORT. Ceph's form,
 	 * [v2:IP:PORT/0,v1:IP:PORT/0], is read too. Names are looked up at each attempt.
+	 * To send to this messenger itself, give its own name and no address.
 	 */
 	const char *addresses;
 	/* For a new connection, what rmsg_connection_user() starts as. */
@@ -33,6 +34,7 @@ struct rmsg_peer {
  * be queued at once. The caller releases the handle. The strings are copied.
  *
  * Errors: -EINVAL, -EPERM (the policy for this type never dials), -ENOSPC (ms_max_connections),
+ * -EBUSY (the connection is closing gracefully; wait for `closed`),
  * -ENOTCONN (messenger not started), -ESHUTDOWN, -ENOMEM, -ECHILD.
  */
 RMSG_API int rmsg_connect(struct rmsg_messenger *messenger, const struct rmsg_peer *peer,

@@ -34,7 +34,7 @@ struct rmsg_transport {
 	/* At most 31 characters. */
 	const char *name;
 	/*
-	 * Starts to listen, on the thread that starts the messenger, and sets `state`. Gives a
+	 * Starts to listen, within rmsg_messenger_bind(), and sets `state`. Gives a
 	 * descriptor in `fd`; whenever that is readable, `incoming` runs on a worker.
 	 */
 	int (*listen)(void *arg, const struct sockaddr *address, void **state, int *fd);

@@ -1,0 +1,62 @@
+/* The counters. Their names are part of the API. */
+#ifndef TRANSPORT_BASE_COUNTERS_H
+#define TRANSPORT_BASE_COUNTERS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* X(name, is a gauge, help) */
+#define COUNTERS(X)                                                                         \
+	X(connections, true, "Connections that are not closed")                             \
+	X(links_opened, false, "Links that finished their handshake")                       \
+	X(link_faults, false, "Open links that failed")                                     \
+	X(dial_faults, false, "Attempts to make a link that failed")                        \
+	X(handshakes_refused, false, "Incoming links that failed or were turned away")      \
+	X(session_resets, false, "Sessions that ended other than by this end's wish")       \
+	X(messages_acknowledged, false, "Sends that the peer acknowledged")                 \
+	X(messages_failed, false, "Sends that completed without an acknowledgement")        \
+	X(messages_received, false, "Messages given to a dispatcher")                       \
+	X(messages_replayed, false, "Messages sent again")                                  \
+	X(messages_duplicate, false, "Replayed messages that had already arrived")          \
+	X(messages_declined, false, "Messages put off by a pause or the dispatch throttle") \
+	X(throttled_bytes, true, "Bytes counted against ms_dispatch_throttle_bytes")        \
+	X(frames_sent, false, "Frames given to a link")                                     \
+	X(frames_received, false, "Frames taken from a link")                               \
+	X(bytes_sent, false, "Bytes in the frames sent")                                    \
+	X(bytes_received, false, "Bytes in the frames received")                            \
+	X(crc_errors, false, "Frames whose checksum did not match")                         \
+	X(rdma_frames_sent, false, "RDMA sends posted, link control included")              \
+	X(rdma_frames_received, false, "RDMA receives completed, link control included")    \
+	X(rdma_credit_waits, false, "Times that a link had to wait for credits")            \
+	X(rdma_completion_errors, false, "Failed completions, other than flushes")          \
+	X(rdma_qps, true, "Queue pairs, draining ones included")                            \
+	X(rdma_links_draining, true, "Closed links whose queue pair is not yet destroyed")  \
+	X(rdma_srqs, true, "Shared receive queues")                                         \
+	X(rdma_srq_depth, true, "Receive buffers posted")                                   \
+	X(rdma_credits_committed, true, "Receive buffers promised to peers")                \
+	X(rdma_buffers_in_doubt, true, "Receive buffers that a teardown may have lost")     \
+	X(rdma_pinned_bytes, true, "Memory registered with devices")
+
+enum counter {
+#define X(name, gauge, help) COUNTER_##name,
+	COUNTERS(X)
+#undef X
+	COUNTER_COUNT
+};
+
+/* One thread writes each set, so adding needs no locked instruction. */
+struct counters {
+	_Atomic uint64_t values[COUNTER_COUNT];
+};
+
+static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
+{
+	atomic_store_explicit(counter, atomic_load_explicit(counter, memory_order_relaxed) + amount,
+			      memory_order_relaxed);
+}
+
+#define count_up(counters, name, amount) counter_add(&(counters)->values[COUNTER_##name], amount)
+#define count_down(counters, name, amount) count_up(counters, name, 0 - (uint64_t)(amount))
+
+#endif

@@ -1,0 +1,37 @@
+/* What a context's workers and transports share. */
+#ifndef TRANSPORT_BASE_RUNTIME_H
+#define TRANSPORT_BASE_RUNTIME_H
+
+#include "transport/base/log.h"
+#include "transport/base/loop.h"
+#include "transport/base/settings.h"
+
+struct runtime {
+	struct rmsg_conf *conf;
+	struct settings settings;
+	struct log log;
+	struct platform_jobs *jobs;
+	/* The first also runs what there is only one of: listeners, and watching the host. */
+	struct loop *loops;
+	uint32_t loop_count;
+	/*
+	 * Anything that a loop must still attend to takes a hold: a job, a link, a device. The
+	 * context has one until it is stopped. When the last goes, `drained` runs on the first
+	 * loop.
+	 */
+	atomic_size_t holds;
+	struct post drained;
+};
+
+static inline void runtime_hold(struct runtime *runtime)
+{
+	atomic_fetch_add(&runtime->holds, 1);
+}
+
+static inline void runtime_release(struct runtime *runtime)
+{
+	if (atomic_fetch_sub(&runtime->holds, 1) == 1)
+		loop_post(&runtime->loops[0], &runtime->drained);
+}
+
+#endif

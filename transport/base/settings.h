@@ -1,0 +1,61 @@
+/* The options that the transport uses, read once into plain values. Times are nanoseconds. */
+#ifndef TRANSPORT_BASE_SETTINGS_H
+#define TRANSPORT_BASE_SETTINGS_H
+
+#include <rmsg/conf.h>
+
+#define MICROSECONDS UINT64_C(1000)
+#define MILLISECONDS UINT64_C(1000000)
+#define SECONDS UINT64_C(1000000000)
+
+struct settings {
+	uint64_t initial_backoff;
+	uint64_t max_backoff;
+	uint64_t ready_timeout;
+	/* 0 is never. */
+	uint64_t idle_timeout;
+	uint64_t keepalive_interval;
+	uint64_t keepalive_timeout;
+	uint64_t session_timeout;
+	uint64_t failback_interval;
+	uint64_t send_queue_bytes;
+	uint64_t window_bytes;
+	uint64_t throttle_bytes;
+	uint32_t max_message_size;
+	uint32_t max_connections;
+	uint32_t max_handshakes;
+	uint32_t inject_failures;
+	uint32_t op_threads;
+	bool crc_header;
+	bool crc_data;
+	bool bind_ipv4;
+	bool bind_ipv6;
+	uint16_t port_min;
+	uint16_t port_max;
+	struct rdma_settings {
+		uint64_t polling;
+		uint64_t memory_limit;
+		uint32_t buffer_size;
+		uint32_t send_buffers;
+		/* 0 is no cap. */
+		uint32_t receive_buffers;
+		uint32_t receive_queue_len;
+		uint32_t send_queue_len;
+		uint16_t pkey;
+		uint8_t sl;
+		uint8_t traffic_class;
+		bool use_srq;
+		bool use_cm;
+		bool huge_pages;
+	} rdma;
+};
+
+void settings_read(struct settings *settings, const struct rmsg_conf *conf);
+
+/* For messages. */
+static inline double in_seconds(uint64_t nanoseconds)
+{
+	return (double)nanoseconds / 1e9;
+}
+
+#endif

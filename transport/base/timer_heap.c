@@ -1,0 +1,74 @@
+#include "transport/base/timer_heap.h"
+
+#include <stddef.h>
+
+static struct timer *meld(struct timer *a, struct timer *b)
+{
+	struct timer *parent;
+	struct timer *child;
+
+	if (!a || !b)
+		return a ? a : b;
+	parent = b->deadline < a->deadline ? b : a;
+	child = parent == a ? b : a;
+	child->sibling = parent->child;
+	if (child->sibling)
+		child->sibling->before = child;
+	child->before = parent;
+	parent->child = child;
+	return parent;
+}
+
+static struct timer *take_first(struct timer **list)
+{
+	struct timer *first = *list;
+
+	if (first) {
+		*list = first->sibling;
+		first->sibling = first->before = NULL;
+	}
+	return first;
+}
+
+/* Pairs left to right, then melds right to left, which is what keeps removal logarithmic. */
+static struct timer *meld_siblings(struct timer *list)
+{
+	struct timer *pairs = NULL;
+	struct timer *root = NULL;
+
+	while (list) {
+		struct timer *first = take_first(&list);
+		struct timer *pair = meld(first, take_first(&list));
+
+		pair->sibling = pairs;
+		pairs = pair;
+	}
+	while (pairs)
+		root = meld(root, take_first(&pairs));
+	return root;
+}
+
+void timer_heap_insert(struct timer **root, struct timer *timer)
+{
+	timer->child = timer->sibling = timer->before = NULL;
+	timer->armed = true;
+	*root = meld(*root, timer);
+}
+
+void timer_heap_remove(struct timer **root, struct timer *timer)
+{
+	struct timer *children = meld_siblings(timer->child);
+
+	timer->armed = false;
+	if (timer == *root) {
+		*root = children;
+		return;
+	}
+	if (timer->before->child == timer)
+		timer->before->child = timer->sibling;
+	else
+		timer->before->sibling = timer->sibling;
+	if (timer->sibling)
+		timer->sibling->before = timer->before;
+	*root = meld(*root, children);
+}
