@@ -1,0 +1,197 @@
+/* A lane's receiving half. */
+#include "transport/session/lanes.h"
+
+/* Acknowledging this often keeps a stream's window open without a frame for every message. */
+#define ACK_EVERY_BYTES (256 * 1024)
+
+static uint64_t cost_of(const struct wire_header *header)
+{
+	return session_cost(wire_header_total(header));
+}
+
+static bool deliver(struct session *session, struct rmsg_message *message)
+{
+	unsigned int index = message->header.lane;
+
+	if (!session->hooks->deliver(session, message))
+		return false;
+	session->in[index].delivered++;
+	session->ack_due |= lane_bit(index);
+	session->unacked_bytes += cost_of(&message->header);
+	if (session->unacked_bytes >= MIN(ACK_EVERY_BYTES, session->limits.window / 4))
+		session->due |= SESSION_DUE_ACKS;
+	return true;
+}
+
+static struct rmsg_message *take_first(struct session *session, struct in_lane *lane)
+{
+	struct rmsg_message *message = lane->first;
+
+	lane->first = message->next;
+	session->held_bytes -= cost_of(&message->header);
+	return message;
+}
+
+static void deliver_waiting(struct session *session, struct in_lane *lane)
+{
+	while (lane->first && deliver(session, lane->first))
+		session->hooks->release(session, take_first(session, lane));
+}
+
+void session_deliver_held(struct session *session)
+{
+	for (unsigned int index = WIRE_LANES; index--;)
+		deliver_waiting(session, &session->in[index]);
+}
+
+static void drop_undelivered(struct session *session, struct in_lane *lane)
+{
+	while (lane->first)
+		session->hooks->release(session, take_first(session, lane));
+	if (lane->partial)
+		session->hooks->release(session, lane->partial);
+	lane->partial = NULL;
+	lane->expected = lane->delivered;
+}
+
+void inbound_clear(struct session *session, unsigned int index)
+{
+	struct in_lane *lane = &session->in[index];
+
+	drop_undelivered(session, lane);
+	*lane = (struct in_lane){ .delivered = lane->delivered, .expected = lane->delivered };
+}
+
+static void decline(struct session *session, unsigned int index, uint64_t cost)
+{
+	struct in_lane *lane = &session->in[index];
+
+	lane->declined = lane->skipping = true;
+	lane->wanted = cost;
+	session->hold_due |= lane_bit(index);
+	session->resume_due &= (uint8_t)~lane_bit(index);
+	count_up(session->counters, messages_declined, 1);
+}
+
+void session_drop_held(struct session *session)
+{
+	for (unsigned int index = 0; index < WIRE_LANES; index++) {
+		struct in_lane *lane = &session->in[index];
+		const struct rmsg_message *oldest = lane->first ? lane->first : lane->partial;
+
+		if (oldest) {
+			decline(session, index, cost_of(&oldest->header));
+			drop_undelivered(session, lane);
+		}
+	}
+}
+
+int session_declined_lane(const struct session *session)
+{
+	for (int index = WIRE_LANES; index--;)
+		if (session->in[index].wanted)
+			return index;
+	return -1;
+}
+
+void session_resume(struct session *session, unsigned int index, uint32_t window)
+{
+	session->in[index].wanted = 0;
+	session->in[index].resume_window = window;
+	session->hold_due &= (uint8_t)~lane_bit(index);
+	session->resume_due |= lane_bit(index);
+}
+
+static void fill(struct session *session, struct in_lane *lane, const struct wire_record *record)
+{
+	struct rmsg_message *message = lane->partial;
+
+	memcpy(message->bytes + lane->offset, record->payload, record->arg);
+	lane->offset += record->arg;
+	if (lane->offset < wire_header_total(&message->header))
+		return;
+	lane->partial = NULL;
+	message->next = NULL;
+	if (lane->first)
+		lane->last->next = message;
+	else
+		lane->first = message;
+	lane->last = message;
+	session->held_bytes += cost_of(&message->header);
+	deliver_waiting(session, lane);
+}
+
+static bool deliver_in_place(struct session *session, const struct wire_record *record)
+{
+	struct rmsg_message message = { .header = record->header,
+					.bytes = (uint8_t *)record->payload };
+
+	return deliver(session, &message);
+}
+
+/* Anything but the next message in order: a duplicate, or one behind a message that was declined.
+ */
+static const char *pass_over(struct session *session, struct in_lane *lane, int32_t ahead)
+{
+	if (ahead > 0 && !lane->declined)
+		return "it skipped a message";
+	if (ahead < 0)
+		count_up(session->counters, messages_duplicate, 1);
+	lane->skipping = true;
+	return NULL;
+}
+
+const char *inbound_message(struct session *session, const struct wire_record *record)
+{
+	struct in_lane *lane = &session->in[record->header.lane];
+	int32_t ahead = (int32_t)((uint32_t)record->value - (uint32_t)lane->expected);
+	uint64_t total = wire_header_total(&record->header);
+	bool whole = record->arg == total;
+
+	if (unlikely(total > session->limits.max_message))
+		return "it sent a message over ms_max_message_size";
+	if (unlikely(record->arg > total || lane->partial))
+		return "it sent a message whose fragments do not add up";
+	if (unlikely(ahead))
+		return pass_over(session, lane, ahead);
+	if (unlikely(lane->wanted))
+		return "it sent a message again without being asked";
+	lane->declined = lane->skipping = false;
+	if (likely(whole && !lane->first && deliver_in_place(session, record))) {
+		lane->expected++;
+		return NULL;
+	}
+	if (!session->held_bytes || session->held_bytes + session_cost(total) <= SESSION_HOLD_BYTES)
+		lane->partial = session->hooks->allocate(session, &record->header);
+	if (!lane->partial) {
+		decline(session, record->header.lane, session_cost(total));
+		return NULL;
+	}
+	lane->expected++;
+	lane->offset = 0;
+	fill(session, lane, record);
+	return NULL;
+}
+
+const char *inbound_fragment(struct session *session, const struct wire_record *record)
+{
+	struct in_lane *lane = &session->in[record->header.lane];
+
+	if (!lane->partial)
+		return lane->skipping ? NULL : "it sent a fragment of no message";
+	if (record->arg > wire_header_total(&lane->partial->header) - lane->offset)
+		return "it sent a fragment beyond the end of its message";
+	fill(session, lane, record);
+	return NULL;
+}
+
+bool session_has_undelivered(const struct session *session)
+{
+	for (unsigned int index = 0; index < WIRE_LANES; index++) {
+		const struct in_lane *lane = &session->in[index];
+
+		if (lane->declined || lane->expected != lane->delivered)
+			return true;
+	}
+	return false;
+}

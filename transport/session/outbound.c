@@ -1,0 +1,215 @@
+/* A lane's sending half. */
+#include "transport/session/lanes.h"
+
+void outbound_init(struct session *session, unsigned int index)
+{
+	struct out_lane *lane = &session->out[index];
+
+	*lane = (struct out_lane){ .tail = &lane->head, .window = session->limits.window };
+	session->unsent &= (uint8_t)~lane_bit(index);
+}
+
+bool session_has_sends(const struct session *session)
+{
+	for (unsigned int index = 0; index < WIRE_LANES; index++)
+		if (session->out[index].head)
+			return true;
+	return false;
+}
+
+void outbound_fail(struct session *session, const struct out_lane *old, enum rmsg_cause cause)
+{
+	uint64_t number = old->acked;
+	struct send *next;
+
+	for (struct send *send = old->head; send; send = next) {
+		next = send->next;
+		session->hooks->complete(
+			session, send,
+			number++ < old->begun ? RMSG_OUTCOME_UNKNOWN : RMSG_NEVER_SENT, cause);
+	}
+}
+
+static void move_cursor(struct session *session, unsigned int index, struct send *send)
+{
+	struct out_lane *lane = &session->out[index];
+
+	lane->cursor = send;
+	lane->offset = 0;
+	lane->piece = lane->piece_offset = 0;
+	if (send)
+		session->unsent |= lane_bit(index);
+	else
+		session->unsent &= (uint8_t)~lane_bit(index);
+}
+
+void outbound_rewind(struct session *session, unsigned int index, uint64_t number, uint64_t window)
+{
+	struct out_lane *lane = &session->out[index];
+	struct send *send = lane->head;
+
+	lane->in_flight = 0;
+	for (lane->next = lane->acked; lane->next < number; lane->next++) {
+		lane->in_flight += session_cost(send->total);
+		send = send->next;
+	}
+	move_cursor(session, index, send);
+	lane->window = window;
+	lane->held = false;
+}
+
+/* Copies the next `len` bytes of the message under the cursor. */
+static void gather(struct out_lane *lane, uint8_t *to, size_t len)
+{
+	const struct send *send = lane->cursor;
+	size_t front = send->header.len[0];
+	size_t middle = send->header.len[1];
+	size_t at = lane->offset;
+
+	while (len) {
+		const uint8_t *from;
+		size_t part;
+
+		if (at < front) {
+			from = send->front + at;
+			part = MIN(len, front - at);
+		} else if (at < front + middle) {
+			from = send->middle + (at - front);
+			part = MIN(len, front + middle - at);
+		} else {
+			const struct iovec *piece = &send->pieces[lane->piece];
+
+			if (lane->piece_offset == piece->iov_len) {
+				lane->piece++;
+				lane->piece_offset = 0;
+				continue;
+			}
+			from = (const uint8_t *)piece->iov_base + lane->piece_offset;
+			part = MIN(len, piece->iov_len - lane->piece_offset);
+			lane->piece_offset += part;
+		}
+		memcpy(to, from, part);
+		to += part;
+		at += part;
+		len -= part;
+	}
+	lane->offset = (uint32_t)at;
+}
+
+/* The message under the cursor has no number yet, so taking it out leaves no gap. */
+static void refuse_oversize(struct session *session, unsigned int index)
+{
+	struct out_lane *lane = &session->out[index];
+	struct send *send = lane->cursor;
+	struct send **link = &lane->head;
+
+	while (*link != send)
+		link = &(*link)->next;
+	*link = send->next;
+	if (!send->next)
+		lane->tail = link;
+	move_cursor(session, index, send->next);
+	session->hooks->complete(session, send, RMSG_NEVER_SENT, RMSG_CAUSE_TOO_LARGE);
+}
+
+/*
+ * A message that one frame can hold is never split, so that the receiver can lend it in place. A
+ * larger one begins wherever there is room.
+ */
+static bool can_begin(const struct wire_writer *frame, uint32_t total)
+{
+	size_t capacity = frame->room + (size_t)(frame->payload - frame->start) +
+			  (size_t)(frame->record - frame->table);
+	size_t control = (size_t)WIRE_LANES * WIRE_RECORD_SIZE;
+
+	return wire_fits(frame, total) ||
+	       (total > capacity - WIRE_MESSAGE_SIZE - control && wire_fits(frame, 1));
+}
+
+static uint32_t put_start(struct session *session, struct out_lane *lane, struct wire_writer *frame)
+{
+	const struct send *send = lane->cursor;
+	uint32_t here = (uint32_t)MIN(send->total, frame->room - WIRE_MESSAGE_SIZE);
+
+	wire_put_message(frame, &send->header, lane->next, here);
+	if (likely(lane->next == lane->begun))
+		lane->begun++;
+	else
+		count_up(session->counters, messages_replayed, 1);
+	return here;
+}
+
+bool outbound_fill(struct session *session, unsigned int index, struct wire_writer *frame)
+{
+	struct out_lane *lane = &session->out[index];
+	bool wrote = false;
+
+	while (outbound_can_send(lane)) {
+		const struct send *send = lane->cursor;
+		uint32_t here;
+
+		if (lane->offset) {
+			if (!wire_fits(frame, 1))
+				break;
+			here = (uint32_t)MIN(send->total - lane->offset,
+					     frame->room - WIRE_RECORD_SIZE);
+			wire_put_record(frame, WIRE_FRAGMENT, index, here, 0);
+		} else if (unlikely(send->total > session->peer_max_message) &&
+			   lane->next == lane->begun) {
+			/* One a frame: its callback may queue another like it. */
+			refuse_oversize(session, index);
+			break;
+		} else if (can_begin(frame, send->total)) {
+			here = put_start(session, lane, frame);
+		} else {
+			break;
+		}
+		wrote = true;
+		gather(lane, wire_put_payload(frame, here), here);
+		if (lane->offset < send->total)
+			break;
+		lane->in_flight += session_cost(send->total);
+		lane->next++;
+		lane->whole = MAX(lane->whole, lane->next);
+		move_cursor(session, index, send->next);
+	}
+	return wrote;
+}
+
+const char *outbound_ack(struct session *session, unsigned int index, uint64_t count)
+{
+	struct out_lane *lane = &session->out[index];
+
+	if (count > lane->whole)
+		return "it acknowledged a message that was never sent";
+	while (lane->acked < count) {
+		struct send *send = lane->head;
+		uint64_t cost = session_cost(send->total);
+
+		if (unlikely(send == lane->cursor)) {
+			/* It arrived on an earlier link, so the replay can stop short. */
+			lane->next++;
+			move_cursor(session, index, send->next);
+		} else {
+			lane->in_flight -= cost;
+		}
+		lane->window = MIN(lane->window + cost, session->limits.window);
+		lane->acked++;
+		lane->head = send->next;
+		if (!lane->head)
+			lane->tail = &lane->head;
+		session->hooks->complete(session, send, RMSG_ACKNOWLEDGED, RMSG_CAUSE_NONE);
+	}
+	return NULL;
+}
+
+const char *outbound_resume(struct session *session, const struct wire_record *record)
+{
+	const struct out_lane *lane = &session->out[record->header.lane];
+
+	if (record->value < lane->acked || record->value > lane->next || !record->arg)
+		return "it asked again for a message that is not in flight";
+	outbound_rewind(session, record->header.lane, record->value,
+			MIN(record->arg, session->limits.window));
+	return NULL;
+}

@@ -1,0 +1,49 @@
+/* When to dial again and when to give up on a silent peer. The caller supplies time and chance. */
+#ifndef TRANSPORT_SESSION_TIMING_H
+#define TRANSPORT_SESSION_TIMING_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Zero it to start again. */
+struct backoff {
+	bool tried;
+	uint64_t ceiling;
+};
+
+/*
+ * The first delay is 0. The rest lie between half of a ceiling and all of it, so that peers which
+ * failed together spread out. The ceiling doubles from `initial` to `max`.
+ */
+uint64_t backoff_next(struct backoff *backoff, uint64_t initial, uint64_t max, uint64_t random);
+
+struct liveness {
+	uint64_t heard;
+	/* When the first keepalive since `heard` was sent, or 0. */
+	uint64_t asked;
+	/* When liveness_check() should next be called. */
+	uint64_t next;
+};
+
+enum liveness_action {
+	LIVENESS_WAIT,
+	LIVENESS_ASK,
+	LIVENESS_GIVE_UP,
+};
+
+static inline void liveness_heard(struct liveness *liveness, uint64_t now)
+{
+	liveness->heard = now;
+	liveness->asked = 0;
+}
+
+void liveness_start(struct liveness *liveness, uint64_t now, uint64_t interval);
+
+/*
+ * Asks after `interval` of silence and gives up after `timeout`. Time for which this process itself
+ * stood still is not held against the peer.
+ */
+enum liveness_action liveness_check(struct liveness *liveness, uint64_t now, uint64_t interval,
+				    uint64_t timeout);
+
+#endif
