@@ -1,0 +1,218 @@
+#include "transport/link/link.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/text.h"
+
+static void on_ready(struct watch *watch, unsigned int events)
+{
+	struct rmsg_link *link = container_of(watch, struct rmsg_link, watch);
+
+	link->ready(link->ready_arg, events);
+}
+
+static void finish_ending(struct task *task)
+{
+	struct rmsg_link *link = container_of(task, struct rmsg_link, ending);
+	struct runtime *runtime = link->site->runtime;
+
+	if (!link->closed) {
+		link->events->failed(link);
+		return;
+	}
+	if (link->state)
+		link->ops->close(link);
+	if (link->fd >= 0)
+		platform_close(link->fd);
+	link->events->free(link);
+	runtime_release(runtime);
+}
+
+void link_init(struct rmsg_link *link, const struct link_ops *ops, const struct link_events *events,
+	       struct link_site *site, struct loop *loop)
+{
+	*link = (struct rmsg_link){
+		.ops = ops,
+		.events = events,
+		.site = site,
+		.loop = loop,
+		.ending.run = finish_ending,
+		.fd = -1,
+		.watch = { .ready = on_ready, .fd = -1 },
+	};
+	link_expect(link, RMSG_CAUSE_UNREACHABLE, "no answer");
+	runtime_hold(site->runtime);
+}
+
+static void end(struct rmsg_link *link)
+{
+	link->ended = true;
+	loop_watch(link->loop, &link->watch, 0);
+	loop_defer(link->loop, &link->ending);
+}
+
+void link_close(struct rmsg_link *link)
+{
+	if (link->closed)
+		return;
+	link->closed = true;
+	end(link);
+}
+
+void link_fail(struct rmsg_link *link, enum rmsg_cause cause, const char *format, ...)
+{
+	char text[RMSG_ERROR_MAX];
+	va_list args;
+
+	if (link->ended)
+		return;
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	for (char *at = text; (at = strchr(at, '\n'));)
+		*at = ' ';
+	link->cause = cause;
+	text_escape(link->detail, sizeof(link->detail), text, strlen(text));
+	end(link);
+}
+
+void link_fail_errno(struct rmsg_link *link, enum rmsg_cause cause, const char *doing, int code)
+{
+	if (code == -ENOMEM || code == -EMFILE || code == -ENFILE || code == -ENOBUFS)
+		cause = RMSG_CAUSE_NO_RESOURCES;
+	link_fail(link, cause, "%s: %s%s", doing, strerror(-code),
+		  code == -EMFILE ? "; raise ulimit -n" : "");
+}
+
+void link_expect(struct rmsg_link *link, enum rmsg_cause cause, const char *text)
+{
+	if (link->ended)
+		return;
+	link->cause = cause;
+	text_copy(link->detail, sizeof(link->detail), text);
+}
+
+void link_reconsider(struct rmsg_link *link, bool fading)
+{
+	if (link->ended || link->fading)
+		return;
+	link->fading = fading;
+	link->events->reconsider(link);
+}
+
+void rmsg_link_failed(struct rmsg_link *link, enum rmsg_cause cause, const char *detail)
+{
+	link_fail(link, cause ? cause : RMSG_CAUSE_LINK_FAILED, "%s",
+		  detail ? detail : "the transport failed");
+}
+
+void rmsg_link_up(struct rmsg_link *link, size_t max_frame)
+{
+	if (link->ended || link->max_frame)
+		return;
+	if (max_frame < RMSG_FRAME_MIN || max_frame > RMSG_FRAME_MAX) {
+		link_fail(link, RMSG_CAUSE_INCOMPATIBLE,
+			  "transport %s offers frames of %zu bytes; they must be from %d to %d",
+			  link->ops->name, max_frame, RMSG_FRAME_MIN, RMSG_FRAME_MAX);
+		return;
+	}
+	link->max_frame = max_frame;
+	link->events->up(link);
+}
+
+void rmsg_link_received(struct rmsg_link *link, void *frame, size_t len)
+{
+	if (unlikely(len > link->max_frame))
+		link_fail(link, RMSG_CAUSE_PROTOCOL, "a frame of %zu bytes came; the most is %zu",
+			  len, link->max_frame);
+	if (likely(!link->ended))
+		link->events->received(link, frame, len);
+}
+
+void rmsg_link_writable(struct rmsg_link *link)
+{
+	if (!link->ended && link->max_frame)
+		link->events->writable(link);
+}
+
+int rmsg_link_watch(struct rmsg_link *link, int fd, unsigned int events, rmsg_ready_fn ready,
+		    void *arg)
+{
+	if (link->ended)
+		return 0;
+	if (events && (fd < 0 || !ready))
+		return -EINVAL;
+	if (fd != link->watch.fd)
+		loop_watch(link->loop, &link->watch, 0);
+	link->watch.fd = fd;
+	link->ready = ready;
+	link->ready_arg = arg;
+	return loop_watch(link->loop, &link->watch, events & (RMSG_READABLE | RMSG_WRITABLE));
+}
+
+void link_watch_socket(struct rmsg_link *link, unsigned int events, rmsg_ready_fn ready)
+{
+	int code = rmsg_link_watch(link, link->fd, events, ready, link);
+
+	if (code)
+		link_fail_errno(link, RMSG_CAUSE_NO_RESOURCES, "watching the socket", code);
+}
+
+int socket_read_all(int fd, uint8_t *bytes, size_t len, size_t *have)
+{
+	ssize_t got = platform_receive(fd, bytes + *have, len - *have);
+
+	if (got == -EAGAIN)
+		return 0;
+	if (got <= 0)
+		return got ? (int)got : -ECONNRESET;
+	*have += (size_t)got;
+	return *have == len;
+}
+
+/* A socket that has carried so little always has room, so no room is an error. */
+int socket_write_all(int fd, const uint8_t *bytes, size_t len)
+{
+	while (len) {
+		ssize_t sent = platform_send(fd, bytes, len);
+
+		if (sent < 0)
+			return (int)sent;
+		bytes += sent;
+		len -= (size_t)sent;
+	}
+	return 0;
+}
+
+bool site_begin_handshake(struct link_site *site)
+{
+	if (atomic_fetch_add(&site->handshakes, 1) < site->runtime->settings.max_handshakes)
+		return true;
+	site_end_handshake(site);
+	return false;
+}
+
+void site_end_handshake(struct link_site *site)
+{
+	atomic_fetch_sub(&site->handshakes, 1);
+}
+
+const struct ip_addr *site_source(const struct link_site *site, const struct ip_addr *peer)
+{
+	const struct ip_addr *source = NULL;
+
+	for (size_t i = 0; i < site->bound_count; i++) {
+		const struct ip_addr *bound = &site->bound[i];
+
+		if (ip_is_v4(bound) != ip_is_v4(peer) ||
+		    ip_is_loopback(bound) != ip_is_loopback(peer))
+			continue;
+		/* With several to choose from, the route to the peer knows best. */
+		if (source || ip_is_any(bound))
+			return NULL;
+		source = bound;
+	}
+	return source;
+}

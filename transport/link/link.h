@@ -1,0 +1,162 @@
+/*
+ * The link interface as the built-in transports see it. It differs from the public one in that the
+ * transport lends the buffer, so that frames are built in place.
+ */
+#ifndef TRANSPORT_LINK_LINK_H
+#define TRANSPORT_LINK_LINK_H
+
+#include <rmsg/transport.h>
+
+#include "transport/base/runtime.h"
+
+#define LINK_ADDRESSES_MAX 16
+#define LINK_DETAIL_MAX 512
+#define LINK_GREETING_SIZE 16
+
+struct link_ops;
+struct rdma_host;
+
+/* An incoming link, on its way to its worker. It carries a socket, or a transport's own state. */
+struct link_offer {
+	const struct link_ops *ops;
+	uint32_t affinity;
+	int fd;
+	void *state;
+	struct ip_endpoint peer;
+};
+
+/* A messenger, as its transports see it. Constant once started, but for `handshakes`. */
+struct link_site {
+	struct runtime *runtime;
+	struct rdma_host *rdma;
+	/* Starts each line of the log: "" or "front: ". */
+	char prefix[40];
+	/* Where it listens, or else dials from. */
+	struct ip_addr bound[LINK_ADDRESSES_MAX];
+	size_t bound_count;
+	const char *networks;
+	/* Best first. */
+	const struct link_ops *transports[2];
+	size_t transport_count;
+	/* Incoming links that are not yet open. */
+	atomic_uint handshakes;
+	/* Takes over the offer and its place among the handshakes, unless it fails. */
+	int (*offer)(struct link_site *site, const struct link_offer *offer);
+};
+
+/* Which of a transport's ways to reach an address to try. The best is all zeros. */
+struct link_choice {
+	uint8_t local;
+	uint8_t remote;
+};
+
+/* Two links take the same path if these are equal, byte for byte. */
+struct link_path {
+	char device[64];
+	struct ip_addr gid;
+	struct ip_addr peer_gid;
+	uint32_t port;
+	uint32_t gid_index;
+	uint32_t roce_version;
+	uint32_t mtu;
+};
+
+struct link_ops {
+	const char *name;
+	/* Its number at the door, or 0 if it does not come in that way. */
+	uint8_t door;
+	/* Optional: whether it is worth trying at all, when there is another transport. */
+	bool (*is_available)(const struct link_site *site);
+	/* Each ends in rmsg_link_up() or link_fail(). */
+	void (*dial)(struct rmsg_link *link);
+	void (*accept)(struct rmsg_link *link);
+	/* Optional: the handshake is done, so the peer may be given more than the minimum. */
+	void (*opened)(struct rmsg_link *link);
+	/* Room for a frame; the same again until it is committed. NULL until rmsg_link_writable().
+	 */
+	uint8_t *(*lend)(struct rmsg_link *link);
+	void (*commit)(struct rmsg_link *link, size_t len);
+	/* Ends every run of lend and commit, before any other link's begins. */
+	void (*flush)(struct rmsg_link *link);
+	/* Called once, outside any other operation, if `state` is set. */
+	void (*close)(struct rmsg_link *link);
+};
+
+struct link_events {
+	void (*up)(struct rmsg_link *link);
+	void (*received)(struct rmsg_link *link, uint8_t *frame, size_t len);
+	void (*writable)(struct rmsg_link *link);
+	/* `fading` has been set, or else a better path may have appeared. */
+	void (*reconsider)(struct rmsg_link *link);
+	/* From a task of its own. The owner must close the link. */
+	void (*failed)(struct rmsg_link *link);
+	void (*free)(struct rmsg_link *link);
+};
+
+struct rmsg_link {
+	const struct link_ops *ops;
+	void *state;
+	const struct link_events *events;
+	struct link_site *site;
+	struct loop *loop;
+	size_t max_frame;
+
+	/* Failed or closed: no more events but `failed` and `free`. */
+	bool ended;
+	bool closed;
+	/* Its path is going or gone, so its end will be no surprise. */
+	bool fading;
+	/* Set before the flush of a last frame, which should arrive although the link closes. */
+	bool linger;
+	struct task ending;
+
+	struct ip_endpoint peer;
+	uint32_t affinity;
+	struct link_choice choice;
+	/* What to try if this dial fails. */
+	bool has_next;
+	struct link_choice next;
+	struct link_path path;
+
+	/* Why it failed. Until it is up: what to say if the deadline passes now. */
+	enum rmsg_cause cause;
+	char detail[LINK_DETAIL_MAX];
+
+	/* The link's own socket, or -1. */
+	int fd;
+	struct watch watch;
+	rmsg_ready_fn ready;
+	void *ready_arg;
+	/* The exchange at the door, and what follows it. */
+	uint8_t greeting[LINK_GREETING_SIZE];
+	size_t greeting_len;
+	void (*admitted)(struct rmsg_link *link);
+};
+
+/* Any thread. The link holds the runtime until it has been freed. */
+void link_init(struct rmsg_link *link, const struct link_ops *ops, const struct link_events *events,
+	       struct link_site *site, struct loop *loop);
+/* The transport's `close` and the owner's `free` follow, in a task. */
+void link_close(struct rmsg_link *link);
+void link_fail(struct rmsg_link *link, enum rmsg_cause cause, const char *format, ...) PRINTF(3, 4);
+/* Fails it for a negative errno from `doing`, as out of resources if that is what the errno says.
+ */
+void link_fail_errno(struct rmsg_link *link, enum rmsg_cause cause, const char *doing, int code);
+/* Says what the handshake is waiting for, in case it never comes. */
+void link_expect(struct rmsg_link *link, enum rmsg_cause cause, const char *text);
+void link_reconsider(struct rmsg_link *link, bool fading);
+
+/* Watches the link's own socket, and fails the link if it cannot. */
+void link_watch_socket(struct rmsg_link *link, unsigned int events, rmsg_ready_fn ready);
+
+/* For short messages on a socket. Reading gives 1 once `len` bytes have come, 0 until then. */
+int socket_read_all(int fd, uint8_t *bytes, size_t len, size_t *have);
+int socket_write_all(int fd, const uint8_t *bytes, size_t len);
+
+/* Takes a place among the unfinished handshakes, if there is one. */
+bool site_begin_handshake(struct link_site *site);
+void site_end_handshake(struct link_site *site);
+/* The address to dial `peer` from, or NULL to leave that to the routes. */
+const struct ip_addr *site_source(const struct link_site *site, const struct ip_addr *peer);
+
+#endif
