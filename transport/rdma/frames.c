@@ -1,0 +1,367 @@
+/* Sends and receives on a queue pair, each behind the link's header; docs/protocol.md has it. */
+#include "transport/base/bytes.h"
+#include "transport/rdma/station.h"
+
+#define AT_TAG 0
+#define AT_GRANT 4
+#define AT_GIVEBACK 6
+#define AT_KIND 8
+#define AT_FLAGS 9
+#define AT_CRC 12
+
+/* How soon to try again to grant credits whose buffers could not be posted. */
+#define REFILL_RETRY_DELAY (10 * MILLISECONDS)
+
+enum send_kind {
+	SEND_FRAME = 1,
+	SEND_PROBE = 2,
+	/* The header alone. */
+	SEND_CONTROL = 3,
+};
+
+enum send_flags {
+	/* The sender ran out of credits with more to send. */
+	FLAG_STARVED = 1,
+	/* Give back the credits beyond the floor. */
+	FLAG_RECALL = 2,
+};
+
+static struct rdma_station *station_of(const struct rdma_link *rdma)
+{
+	return rdma->queue->station;
+}
+
+static void stop_starving(struct rdma_link *rdma)
+{
+	if (rdma->is_starving)
+		cds_list_del(&rdma->starving);
+	rdma->is_starving = false;
+}
+
+static void wake(struct rdma_link *rdma)
+{
+	if (rdma->blocked) {
+		rdma->blocked = false;
+		rmsg_link_writable(rdma->link);
+	}
+	/* After the frames, which may carry what this would have. */
+	if (rdma->probe_due || rdma->giveback_due || rdma->recall_due || credits_are_due(rdma))
+		loop_defer(rdma->loop, &rdma->control);
+}
+
+static void feed_starving(struct rdma_station *station)
+{
+	while (unlikely(!cds_list_empty(&station->starving))) {
+		struct rdma_link *rdma =
+			cds_list_first_entry(&station->starving, struct rdma_link, starving);
+
+		stop_starving(rdma);
+		wake(rdma);
+	}
+}
+
+/*
+ * A link may hold no more buffers than are left free, so one whose peer has stalled cannot take
+ * them all. The last is for the link's own small sends.
+ */
+static bool take_buffer(struct rdma_link *rdma, bool for_frame)
+{
+	struct rdma_station *station = station_of(rdma);
+	struct rdma_pool *pool = &station->send_pool;
+	uint32_t keep = for_frame ? MAX(rdma->buffers_held, 1) : 0;
+
+	if (rdma->lent)
+		return true;
+	if (unlikely(pool->free.count <= keep) && !station_grow_for_speed(station, pool)) {
+		if (!rdma->is_starving)
+			cds_list_add_tail(&rdma->starving, &station->starving);
+		rdma->is_starving = true;
+		return false;
+	}
+	rdma->lent = buffer_pop(&pool->free);
+	return true;
+}
+
+static void write_header(struct rdma_link *rdma, uint8_t *header, bool last)
+{
+	uint32_t giveback = 0;
+	unsigned int flags = 0;
+
+	if (unlikely(rdma->giveback_due) && rdma->credits > RDMA_CREDIT_FLOOR)
+		giveback = rdma->credits - RDMA_CREDIT_FLOOR;
+	if (last && rdma->starved_of_credits)
+		flags |= FLAG_STARVED;
+	if (unlikely(rdma->recall_due))
+		flags |= FLAG_RECALL;
+	rdma->credits -= giveback;
+	rdma->giveback_due = rdma->recall_due = false;
+	rdma->starved_of_credits &= !last;
+	put32(header + AT_TAG, rdma->peer.tag);
+	put16(header + AT_GRANT, (uint16_t)(rdma->unsent_grant + credits_grant(rdma)));
+	rdma->unsent_grant = 0;
+	put16(header + AT_GIVEBACK, (uint16_t)giveback);
+	put32(header + AT_KIND, header[AT_KIND] | flags << 8);
+	put32(header + AT_CRC, crc32c(0, header, AT_CRC));
+}
+
+/* A send buffer is free only once a later signalled send has completed. */
+static void choose_signals(struct rdma_link *rdma, struct ibv_send_wr *request, bool last)
+{
+	bool waits = rdma->buffers_held || rdma->link->linger;
+
+	if (++rdma->unsignalled < station_of(rdma)->send_queue_len / 2 && !(last && waits))
+		return;
+	request->send_flags |= IBV_SEND_SIGNALED;
+	rdma->unsignalled = 0;
+}
+
+static void post_batch(struct rdma_link *rdma)
+{
+	struct rdma_station *station = station_of(rdma);
+	uint32_t count = station->batched;
+	uint32_t first = rdma->posted - count;
+	struct ibv_send_wr *failed;
+	int code;
+
+	for (uint32_t i = 0; i < count; i++) {
+		bool last = i + 1 == count;
+
+		station->requests[i].next = last ? NULL : &station->requests[i + 1];
+		write_header(rdma, (uint8_t *)(uintptr_t)station->pieces[i].addr, last);
+		choose_signals(rdma, &station->requests[i], last);
+	}
+	station->batched = 0;
+	code = ibv_post_send(rdma->qp, station->requests, &failed);
+	if (unlikely(code))
+		link_fail_errno(rdma->link, RMSG_CAUSE_LINK_FAILED, "posting a send",
+				verbs_errno(code));
+	count_up(&rdma->loop->counters, rdma_frames_sent, count);
+	for (uint32_t i = 0; i < count; i++) {
+		struct rdma_buffer **slot =
+			&rdma->in_flight[(first + i) & (station->send_queue_len - 1)];
+
+		if (station->requests[i].send_flags & IBV_SEND_INLINE) {
+			buffer_push(&station->send_pool.free, *slot);
+			*slot = NULL;
+		}
+	}
+	/* An answer is likely soon. */
+	if (rdma->loop->runtime->settings.rdma.polling)
+		loop_poll(rdma->loop, &rdma->queue->poller);
+}
+
+static void add_to_batch(struct rdma_link *rdma, enum send_kind kind, uint32_t len)
+{
+	struct rdma_station *station = station_of(rdma);
+	struct rdma_buffer *buffer = rdma->lent;
+	struct ibv_send_wr *request = &station->requests[station->batched];
+	struct ibv_sge *piece = &station->pieces[station->batched++];
+	bool is_inline = len <= rdma->max_inline;
+
+	rdma->lent = NULL;
+	rdma->credits--;
+	rdma->in_flight[rdma->posted++ & (station->send_queue_len - 1)] = buffer;
+	rdma->buffers_held += !is_inline;
+	station->sent_from_buffers |= !is_inline;
+	buffer->bytes[AT_KIND] = (uint8_t)kind;
+	*piece = (struct ibv_sge){ (uintptr_t)buffer->bytes, len, buffer->lkey };
+	request->wr_id = (uint64_t)rdma->posted << 32 | rdma->own.tag << 2 | RDMA_WR_SEND;
+	request->sg_list = piece;
+	request->num_sge = 1;
+	request->opcode = IBV_WR_SEND;
+	request->send_flags = is_inline ? IBV_SEND_INLINE : 0;
+}
+
+static uint32_t send_queue_room(const struct rdma_link *rdma)
+{
+	return station_of(rdma)->send_queue_len - (rdma->posted - rdma->completed);
+}
+
+uint8_t *frames_lend(struct rmsg_link *link)
+{
+	struct rdma_link *rdma = link->state;
+	struct rdma_station *station = station_of(rdma);
+
+	if (unlikely(rdma->credits < 2)) {
+		count_up(&rdma->loop->counters, rdma_credit_waits, !rdma->blocked);
+		rdma->starved_of_credits = true;
+	} else if (likely(send_queue_room(rdma) > 1 && !rdma->probe_due)) {
+		/* Posting frees the buffers of inline sends. */
+		if (unlikely(station->batched == RDMA_BATCH ||
+			     (station->batched && station->send_pool.free.count <= 1)))
+			post_batch(rdma);
+		if (likely(rdma->credits >= 2 && take_buffer(rdma, true)))
+			return rdma->lent->bytes + RDMA_HEADER_SIZE;
+	}
+	rdma->blocked = true;
+	return NULL;
+}
+
+void frames_commit(struct rmsg_link *link, size_t len)
+{
+	add_to_batch(link->state, SEND_FRAME, (uint32_t)len + RDMA_HEADER_SIZE);
+}
+
+void frames_flush(struct rmsg_link *link)
+{
+	struct rdma_link *rdma = link->state;
+	struct rdma_station *station = station_of(rdma);
+
+	if (unlikely(rdma->lent))
+		buffer_push(&station->send_pool.free, rdma->lent);
+	rdma->lent = NULL;
+	if (station->batched)
+		post_batch(rdma);
+}
+
+static void send_own(struct rdma_link *rdma, enum send_kind kind, uint32_t len)
+{
+	memset(rdma->lent->bytes, 0, len);
+	add_to_batch(rdma, kind, len);
+	post_batch(rdma);
+}
+
+/*
+ * The last credit may be spent only on a grant. The peer then has one to answer with, so the two
+ * ends can never both be left with none.
+ */
+static void send_control(struct task *task)
+{
+	struct rdma_link *rdma = container_of(task, struct rdma_link, control);
+	bool has_news =
+		rdma->recall_due || (rdma->giveback_due && rdma->credits > RDMA_CREDIT_FLOOR);
+
+	rdma->giveback_due &= rdma->credits > RDMA_CREDIT_FLOOR;
+	if (!rdma_link_is_live(rdma) || !rdma->credits || !send_queue_room(rdma))
+		return;
+	if (rdma->probe_due) {
+		if (take_buffer(rdma, false)) {
+			rdma->probe_due = false;
+			send_own(rdma, SEND_PROBE, rdma->mtu);
+			wake(rdma);
+		}
+		return;
+	}
+	has_news &= rdma->credits > 1;
+	if ((!has_news && !credits_are_due(rdma)) || !take_buffer(rdma, false))
+		return;
+	rdma->unsent_grant = credits_grant(rdma);
+	if (has_news || rdma->unsent_grant)
+		send_own(rdma, SEND_CONTROL, RDMA_HEADER_SIZE);
+	frames_flush(rdma->link);
+	if (credits_are_due(rdma))
+		loop_timer_after(rdma->loop, &rdma->timer, REFILL_RETRY_DELAY);
+}
+
+static void retry_control(struct timer *timer)
+{
+	send_control(&container_of(timer, struct rdma_link, timer)->control);
+}
+
+void frames_init(struct rdma_link *rdma)
+{
+	rdma->control.run = send_control;
+	rdma->timer.fire = retry_control;
+}
+
+static void release_through(struct rdma_link *rdma, uint32_t count)
+{
+	struct rdma_station *station = station_of(rdma);
+
+	for (; rdma->completed != count; rdma->completed++) {
+		struct rdma_buffer *buffer =
+			rdma->in_flight[rdma->completed & (station->send_queue_len - 1)];
+
+		if (buffer) {
+			buffer_push(&station->send_pool.free, buffer);
+			rdma->buffers_held--;
+		}
+	}
+	feed_starving(station);
+}
+
+void frames_sent(struct rdma_link *rdma, uint32_t count)
+{
+	release_through(rdma, count);
+	if (likely(rdma->link))
+		wake(rdma);
+	else
+		teardown_advance(rdma);
+}
+
+void frames_stop(struct rdma_link *rdma)
+{
+	stop_starving(rdma);
+	task_cancel(&rdma->control);
+	loop_timer_cancel(rdma->loop, &rdma->timer);
+}
+
+void frames_release(struct rdma_link *rdma)
+{
+	release_through(rdma, rdma->posted);
+}
+
+/* Returns what the peer did wrong, or NULL. */
+static const char *take_header(struct rdma_link *rdma, const uint8_t *header)
+{
+	if (unlikely(!credits_consume(rdma, 1U + get16(header + AT_GIVEBACK))))
+		return "it spent credits that it did not have";
+	rdma->credits += get16(header + AT_GRANT);
+	if (unlikely(rdma->credits > UINT16_MAX))
+		return "it granted more credits than there can be";
+	rdma->frames_since_sweep++;
+	if (unlikely(header[AT_FLAGS]) && rdma_link_is_live(rdma)) {
+		rdma->giveback_due |= header[AT_FLAGS] & FLAG_RECALL;
+		if (header[AT_FLAGS] & FLAG_STARVED)
+			credits_lend_more(rdma);
+	}
+	return NULL;
+}
+
+static const char *take_body(struct rdma_link *rdma, uint8_t *bytes, uint32_t len)
+{
+	if (likely(bytes[AT_KIND] == SEND_FRAME && rdma->state == RDMA_LINK_UP))
+		rmsg_link_received(rdma->link, bytes + RDMA_HEADER_SIZE, len - RDMA_HEADER_SIZE);
+	else if (bytes[AT_KIND] == SEND_PROBE && rdma->state != RDMA_LINK_UP && len == rdma->mtu)
+		rdma_link_probed(rdma);
+	else if (bytes[AT_KIND] != SEND_CONTROL || rdma->state != RDMA_LINK_UP)
+		return "it sent something out of turn";
+	return NULL;
+}
+
+static void take_damaged(const struct rdma_queue *queue, uint32_t qp_number)
+{
+	struct rdma_link *rdma = queue_link_by_qp(queue, qp_number);
+
+	if (!rdma)
+		return;
+	credits_consume(rdma, 1);
+	count_up(&rdma->loop->counters, crc_errors, 1);
+	if (rdma->link)
+		link_fail(rdma->link, RMSG_CAUSE_CORRUPT,
+			  "a send arrived with a damaged header, or was meant for an earlier link");
+}
+
+void frames_received(struct rdma_queue *queue, uint8_t *bytes, const struct ibv_wc *completion)
+{
+	struct rdma_link *rdma = queue_link_by_tag(queue, get32(bytes + AT_TAG));
+	const char *violation;
+
+	if (unlikely(!rdma || completion->byte_len < RDMA_HEADER_SIZE ||
+		     rdma->own.qp_number != completion->qp_num ||
+		     get32(bytes + AT_CRC) != crc32c(0, bytes, AT_CRC))) {
+		take_damaged(queue, completion->qp_num);
+		return;
+	}
+	count_up(&rdma->loop->counters, rdma_frames_received, 1);
+	violation = take_header(rdma, bytes);
+	if (unlikely(!rdma_link_is_live(rdma)))
+		return;
+	if (likely(!violation))
+		violation = take_body(rdma, bytes, completion->byte_len);
+	if (unlikely(violation))
+		link_fail(rdma->link, RMSG_CAUSE_PROTOCOL, "the peer broke the protocol: %s",
+			  violation);
+	else
+		wake(rdma);
+}

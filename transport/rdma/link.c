@@ -1,0 +1,188 @@
+/* What both ways to connect share: jobs, the probe, and the words for a failure. */
+#include <stdio.h>
+
+#include "common/text.h"
+#include "transport/rdma/station.h"
+
+void rdma_link_init(struct rdma_link *rdma, struct rmsg_link *link,
+		    const struct rdma_connector *connector, bool dialled)
+{
+	rdma->link = link;
+	rdma->connector = connector;
+	rdma->loop = link->loop;
+	rdma->dialled = dialled;
+	frames_init(rdma);
+	link->state = rdma;
+}
+
+bool rdma_is_available(const struct link_site *site)
+{
+	const struct gid_query query = site_query(site);
+	struct gid_row ranked[RDMA_RANK_MAX];
+
+	return host_rank(site->rdma, &query, ranked, NULL) > 0;
+}
+
+static void job_done(struct job *job)
+{
+	struct rdma_link *rdma = container_of(job, struct rdma_link, job);
+
+	rdma->in_job = false;
+	if (!rdma->link)
+		teardown_advance(rdma);
+	else if (!rdma->link->ended)
+		rdma->after_job(rdma);
+}
+
+void rdma_link_submit(struct rdma_link *rdma, void (*work)(struct job *job),
+		      void (*done)(struct rdma_link *rdma))
+{
+	rdma->job = (struct job){ .work = work, .done = job_done };
+	rdma->after_job = done;
+	rdma->in_job = true;
+	loop_submit(rdma->loop, &rdma->job);
+}
+
+static const char *describe_lost_probe(const struct rdma_link *rdma, char text[LINK_DETAIL_MAX])
+{
+	char own[IP_TEXT_MAX];
+	char peer[IP_TEXT_MAX];
+
+	snprintf(
+		text, LINK_DETAIL_MAX,
+		"TCP answers, but RDMA does not: a probe of %u bytes did not cross between %s "
+		"(%s, %s) and %s. Suspect %s",
+		rdma->mtu, ip_format(&rdma->row.gid, own), rdma->row.device,
+		gid_fabric_name(rdma->row.fabric), ip_format(&rdma->peer.gid, peer),
+		rdma->row.fabric == GID_FABRIC_INFINIBAND ?
+			"ports on different fabrics, or partitions in which neither is a full "
+			"member" :
+			"a smaller MTU on the way, a filter on UDP port 4791, or GIDs on different "
+			"networks");
+	return text;
+}
+
+void rdma_link_probe(struct rdma_link *rdma)
+{
+	char text[LINK_DETAIL_MAX];
+
+	rdma->state = RDMA_LINK_PROBING;
+	rdma->credits = rdma->peer.credits;
+	link_expect(rdma->link, RMSG_CAUSE_RDMA_BROKEN, describe_lost_probe(rdma, text));
+	rdma->probe_due = rdma->dialled;
+	if (rdma->probe_due)
+		loop_defer(rdma->loop, &rdma->control);
+}
+
+/* The listener answers a probe with its own, so the dialler has seen both ways work. */
+void rdma_link_probed(struct rdma_link *rdma)
+{
+	const struct gid_row *row = &rdma->row;
+	struct rmsg_link *link = rdma->link;
+	struct link_path *path = &link->path;
+
+	if (rdma->state != RDMA_LINK_PROBING || rdma->probe_due) {
+		link_fail(link, RMSG_CAUSE_PROTOCOL,
+			  "the peer broke the protocol: its probe came early");
+		return;
+	}
+	rdma->state = RDMA_LINK_UP;
+	rdma->was_up = true;
+	rdma->probe_due = !rdma->dialled;
+	text_copy(path->device, sizeof(path->device), row->device);
+	path->gid = row->gid;
+	path->peer_gid = rdma->peer.gid;
+	path->port = row->port;
+	path->gid_index = row->index;
+	path->roce_version =
+		row->fabric == GID_FABRIC_ROCE_V2 ? 2 : row->fabric == GID_FABRIC_ROCE_V1;
+	path->mtu = rdma->mtu;
+	if (link->fading)
+		rdma->connector->notify(rdma, RDMA_NOTICE_FADING);
+	rmsg_link_up(link, MIN(rdma->own.buffer_size, rdma->peer.buffer_size) - RDMA_HEADER_SIZE);
+}
+
+void rdma_link_opened(struct rmsg_link *link)
+{
+	((struct rdma_link *)link->state)->open = true;
+}
+
+static const char *explain(enum ibv_wc_status status)
+{
+	switch (status) {
+	case IBV_WC_RETRY_EXC_ERR:
+		return "the peer's adapter stopped answering: a link or switch is down, packets "
+		       "are "
+		       "being dropped, or the peer has dropped the link";
+	case IBV_WC_RNR_RETRY_EXC_ERR:
+		return "the peer had no receive buffer posted";
+	case IBV_WC_WR_FLUSH_ERR:
+		return "the queue pair had already failed";
+	case IBV_WC_LOC_LEN_ERR:
+		return "the peer sent more than a receive buffer holds";
+	case IBV_WC_LOC_PROT_ERR:
+	case IBV_WC_LOC_ACCESS_ERR:
+		return "the adapter could not reach a buffer: suspect the IOMMU, or a fork";
+	case IBV_WC_LOC_QP_OP_ERR:
+		return "the adapter could not send: its address or route may have gone";
+	case IBV_WC_REM_INV_REQ_ERR:
+		return "the peer's adapter refused a send: suspect differing MTUs or buffer sizes";
+	case IBV_WC_REM_ACCESS_ERR:
+		return "the peer's adapter refused access to its memory";
+	case IBV_WC_REM_OP_ERR:
+		return "the peer's adapter could not place a send";
+	case IBV_WC_BAD_RESP_ERR:
+		return "the peer's adapter gave an answer that made no sense";
+	case IBV_WC_RESP_TIMEOUT_ERR:
+		return "the peer's adapter did not answer in time";
+	default:
+		return "the adapter reports a fault of its own: see the kernel's log";
+	}
+}
+
+/* The device may fail a send for a GID that has gone before the host announces that it has. */
+static void notice_lost_gid(struct rdma_link *rdma)
+{
+	if (!device_has_gid(rdma->device, &rdma->row))
+		path_fade(rdma);
+	monitor_nudge(rdma->device->host);
+}
+
+void rdma_link_completion_failed(struct rdma_link *rdma, const struct ibv_wc *completion)
+{
+	char text[LINK_DETAIL_MAX];
+
+	count_up(&rdma->loop->counters, rdma_completion_errors,
+		 completion->status != IBV_WC_WR_FLUSH_ERR);
+	rdma->linger = false;
+	if (!rdma->link)
+		teardown_advance(rdma);
+	if (!rdma_link_is_live(rdma))
+		return;
+	notice_lost_gid(rdma);
+	if (!rdma->open && completion->status == IBV_WC_RETRY_EXC_ERR)
+		link_fail(rdma->link, RMSG_CAUSE_RDMA_BROKEN, "%s",
+			  describe_lost_probe(rdma, text));
+	else
+		link_fail(rdma->link,
+			  rdma->was_up ? RMSG_CAUSE_LINK_FAILED : RMSG_CAUSE_RDMA_BROKEN,
+			  "%s (%s: %s, vendor code 0x%x)", explain(completion->status),
+			  rdma->device->name, ibv_wc_status_str(completion->status),
+			  completion->vendor_err);
+}
+
+/* The last-WQE event may come before the link is closed, and more than once. */
+void rdma_link_event(struct rdma_link *rdma, enum ibv_event_type type)
+{
+	rdma->last_wqe |= type == IBV_EVENT_QP_LAST_WQE_REACHED;
+	rdma->linger = false;
+	/* A failed completion says more than the event does. */
+	queue_drain(rdma->queue);
+	if (!rdma->link)
+		teardown_advance(rdma);
+	if (!rdma_link_is_live(rdma))
+		return;
+	notice_lost_gid(rdma);
+	link_fail(rdma->link, rdma->was_up ? RMSG_CAUSE_LINK_FAILED : RMSG_CAUSE_RDMA_BROKEN,
+		  "%s has failed the queue pair: %s", rdma->device->name, ibv_event_type_str(type));
+}
