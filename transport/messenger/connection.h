@@ -1,0 +1,235 @@
+/*
+ * A connection: a session, at most one open link, and at most one link that is being dialled. It
+ * belongs to one worker. Other threads touch only the fields marked shared.
+ */
+#ifndef TRANSPORT_MESSENGER_CONNECTION_H
+#define TRANSPORT_MESSENGER_CONNECTION_H
+
+#include <rmsg/connection.h>
+
+#include "transport/messenger/channel.h"
+#include "transport/session/timing.h"
+
+/* What any thread may ask of the worker. */
+enum signal {
+	SIGNAL_START = 1,
+	SIGNAL_INBOX = 2,
+	/* The flags have changed. */
+	SIGNAL_FLAGS = 4,
+	SIGNAL_REDIAL = 8,
+	SIGNAL_GRANTED = 16,
+	SIGNAL_QUEUE_FULL = 32,
+};
+
+/* What takes effect at once, whichever thread sets it. */
+enum connection_flag {
+	FLAG_PAUSED = 1,
+	FLAG_CLOSING = 2,
+	FLAG_DOWN = 4,
+};
+
+/* One round tries every transport at every address, best first, until a link opens. */
+struct dialler {
+	struct backoff backoff;
+	struct timer retry;
+	bool in_round;
+	uint8_t transport;
+	uint8_t address;
+	struct link_choice choice;
+	/* Masks of addresses: not worth another try in this round, and of those, refused. */
+	uint32_t dead;
+	uint32_t refused;
+	/* The round's most telling failure so far. */
+	enum rmsg_cause cause;
+	uint8_t cause_transport;
+	char detail[LINK_DETAIL_MAX];
+	/* The host changed during the round, so its failure may be out of date. */
+	bool stale;
+	struct lookup *lookup;
+	/* Moving back to a better path: it answered last time; the wait; and the last such move. */
+	bool proven;
+	uint64_t failback_delay;
+	uint64_t moved_at;
+};
+
+/* Room in the dispatch throttle, set aside for a lane that had to wait for it. */
+struct allowance {
+	struct throttle_waiter waiter;
+	bool waiting;
+	unsigned int lane;
+	/* What must be given back, and how much of it the lane has yet to use. */
+	uint64_t taken;
+	uint64_t left;
+	uint64_t since;
+};
+
+struct rmsg_connection {
+	/* Shared. The messenger and loop may be used only from the worker or within the gate. */
+	struct rmsg_messenger *messenger;
+	struct loop *loop;
+	/* The worker's thread from start to end, else 0. */
+	_Atomic uintptr_t thread;
+	atomic_uint flags;
+	atomic_uint signals;
+	struct gate gate;
+	struct post signalled;
+	atomic_size_t references;
+	void *_Atomic user;
+	struct rcu_queue inbox;
+	atomic_size_t inbox_count;
+	_Atomic uint64_t queued[WIRE_LANES];
+	/* The cost of a send that a full queue refused, or 0. */
+	_Atomic uint64_t refused[WIRE_LANES];
+	_Atomic uint64_t sent;
+	_Atomic uint64_t received;
+	_Atomic uint64_t round_trip;
+
+	/* Constant. */
+	struct peer_key key;
+	struct cds_lfht_node node;
+	bool lossless;
+	bool to_self;
+
+	struct session session;
+	struct channel *active;
+	struct channel *candidate;
+	bool started;
+	bool ended;
+	bool closing;
+	/* It has no link and wants none, until there is something to send. */
+	bool standby;
+	bool ever_open;
+	struct cds_list_head entry;
+	struct retired retired;
+	struct task flush;
+	struct dialler dialler;
+	struct allowance allowance;
+	/* 0 while not paused. */
+	uint64_t paused_since;
+	struct liveness liveness;
+	struct timer tick;
+	uint64_t last_message;
+	uint64_t last_received;
+	/* Messages are being answered promptly, so their acknowledgements can wait for the answer.
+	 */
+	bool interactive;
+	struct timer ack;
+	/* Ends sends that find no link, and a connection that nobody will use again. */
+	struct timer expiry;
+	struct timer abandon;
+	enum rmsg_cause logged_cause;
+	uint64_t logged_at;
+
+	/* Shared, under the lock. The worker alone writes `status`. */
+	pthread_mutex_t lock;
+	uint64_t target_nonce;
+	char addresses[RMSG_ADDRESSES_MAX];
+	struct rmsg_connection_status status;
+};
+
+static inline const struct settings *connection_settings(const struct rmsg_connection *connection)
+{
+	return &connection->loop->runtime->settings;
+}
+
+/* handle.c: what any thread does with a connection. */
+
+/* With one reference, which becomes the table's. NULL if out of memory. */
+struct rmsg_connection *connection_create(struct rmsg_messenger *messenger,
+					  const struct peer_key *key, struct loop *loop);
+/* Within the gate. */
+void connection_signal(struct rmsg_connection *connection, unsigned int signals);
+/* The same from outside it. Does nothing once the connection has ended. */
+void connection_try_signal(struct rmsg_connection *connection, unsigned int signals);
+
+/* connection.c: its life, on its worker. */
+
+void connection_on_signals(struct post *post);
+void connection_start(struct rmsg_connection *connection);
+/* Makes `channel` the open link, in place of any other. `peer` is its hello or welcome. */
+void connection_open(struct rmsg_connection *connection, struct channel *channel,
+		     const struct wire_hello *peer);
+void connection_link_failed(struct rmsg_connection *connection);
+/* A goodbye has been sent or received on the open link. */
+void connection_goodbye(struct rmsg_connection *connection, enum rmsg_cause cause, bool ours);
+/* Ends the session and any link, and tells the dispatcher. The connection goes on if it can. */
+void connection_lose_session(struct rmsg_connection *connection, enum rmsg_cause cause);
+/* The same for a session that the peer is replacing: the caller then opens the new link. */
+void connection_restart_session(struct rmsg_connection *connection);
+/* With no link: dials if there is reason to, and bounds how long the sends will wait. */
+void connection_seek_link(struct rmsg_connection *connection);
+void connection_end(struct rmsg_connection *connection, enum rmsg_cause cause);
+
+/* report.c: its status, its lines in the log, and the callbacks about its links. */
+
+void report_state(struct rmsg_connection *connection);
+void report_open(struct rmsg_connection *connection, const struct wire_hello *peer);
+/* Notes a fault without telling the dispatcher. */
+void report_quietly(struct rmsg_connection *connection, const char *what, enum rmsg_cause cause,
+		    const char *detail);
+void report_fault(struct rmsg_connection *connection, const char *what, enum rmsg_cause cause,
+		  const char *detail);
+void report_line(struct rmsg_connection *connection, enum rmsg_log_level level, const char *format,
+		 ...) PRINTF(3, 4);
+
+/* dial.c: finding a path. */
+
+void dial_init(struct rmsg_connection *connection);
+/* Begins a round at once or after the backoff, unless one is under way or, for `later`, planned. */
+void dial_now(struct rmsg_connection *connection);
+void dial_later(struct rmsg_connection *connection);
+/* Drops the candidate, the round and any plan for one. */
+void dial_cancel(struct rmsg_connection *connection);
+void dial_attempt_failed(struct rmsg_connection *connection);
+/* Whether a candidate that has come up should replace the open link. If not, it is dropped. */
+bool dial_wants_candidate(struct rmsg_connection *connection);
+/* A link has opened, by either end's doing. */
+void dial_finished(struct rmsg_connection *connection, bool replaced);
+void dial_reconsider(struct rmsg_connection *connection);
+void dial_host_changed(struct rmsg_connection *connection);
+
+/* greet.c and accept.c: the handshake, at the end that dials and the end that listens. */
+
+uint32_t greet_affinity(const struct rmsg_connection *connection);
+void greet_link_up(struct channel *channel);
+void greet_welcomed(struct channel *channel, const struct wire_hello *welcome);
+void greet_rejected(struct channel *channel, const struct wire_reject *reject);
+int accept_offer(struct link_site *site, const struct link_offer *offer);
+void accept_hello(struct channel *channel, const struct wire_hello *hello);
+void accept_failed(struct channel *channel);
+
+/* traffic.c: frames in and out, and the timers of an open link. */
+
+void traffic_init(struct rmsg_connection *connection);
+void traffic_start(struct rmsg_connection *connection);
+void traffic_stop(struct rmsg_connection *connection);
+void traffic_receive(struct rmsg_connection *connection, struct wire_reader *frame);
+
+static inline void traffic_schedule(struct rmsg_connection *connection)
+{
+	loop_defer(connection->loop, &connection->flush);
+}
+
+/* send.c: sends, from the call to the completion. */
+
+void letters_take_inbox(struct rmsg_connection *connection);
+void letters_complete(struct session *session, struct send *send, enum rmsg_outcome outcome,
+		      enum rmsg_cause cause);
+void letters_check_room(struct rmsg_connection *connection);
+/* Of every send that has been accepted and not completed, the inbox included. Any thread. */
+uint64_t letters_queued_bytes(const struct rmsg_connection *connection);
+void letters_free_spares(struct worker *worker);
+
+/* delivery.c: received messages, through the pause and the throttle to the dispatcher. */
+
+extern const struct session_hooks delivery_hooks;
+void delivery_init(struct rmsg_connection *connection);
+/* Asks again for what was declined, as far as the pause and the throttle allow. */
+void delivery_pursue(struct rmsg_connection *connection, bool drained);
+void delivery_follow_pause(struct rmsg_connection *connection);
+void delivery_granted(struct rmsg_connection *connection);
+void delivery_tick(struct rmsg_connection *connection);
+/* Gives up the allowance, and any place in line for one. */
+void delivery_withdraw(struct rmsg_connection *connection);
+
+#endif

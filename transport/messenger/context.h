@@ -1,0 +1,70 @@
+/* The context and its workers. */
+#ifndef TRANSPORT_MESSENGER_CONTEXT_H
+#define TRANSPORT_MESSENGER_CONTEXT_H
+
+#include <rmsg/context.h>
+
+#include "transport/base/driver.h"
+#include "transport/link/custom.h"
+
+struct letter;
+
+struct spare_letters {
+	struct letter *first;
+	size_t count;
+};
+
+/* Beside each of the runtime's loops. */
+struct worker {
+	struct driver *driver;
+	struct spare_letters spare;
+	/* For other threads' sends. Nobody waits for the flag: whoever finds it set uses the heap.
+	 */
+	struct spare_letters shared;
+	atomic_flag shared_busy;
+	/* Tells the worker's connections that the host's network has changed. */
+	struct post host_change;
+	atomic_bool host_change_posted;
+	struct rmsg_context *context;
+};
+
+enum context_state {
+	CONTEXT_CREATED,
+	CONTEXT_RUNNING,
+	CONTEXT_STOPPING,
+	CONTEXT_STOPPED,
+};
+
+struct rmsg_context {
+	struct runtime runtime;
+	struct worker *workers;
+	struct event_base *event_base;
+	struct rmsg_loop_ops loop_ops;
+	void *loop_arg;
+	/* NULL until started. */
+	const volatile bool *not_forked;
+	struct rdma_host *rdma;
+	struct custom_transport *transports;
+	atomic_uint next_worker;
+
+	/* Guards changes of the state, and additions to the list. Nothing ever leaves the list. */
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	_Atomic enum context_state state;
+	struct rmsg_messenger *_Atomic messengers;
+	rmsg_call_fn stopped;
+	void *stopped_arg;
+};
+
+static inline bool context_is_forked(const struct rmsg_context *context)
+{
+	return context->not_forked && !*context->not_forked;
+}
+
+/* The same as an error. */
+int context_check_fork(const struct rmsg_context *context, struct rmsg_error *error);
+
+const struct custom_transport *context_find_transport(const struct rmsg_context *context,
+						      const char *name);
+
+#endif

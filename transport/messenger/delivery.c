@@ -1,0 +1,176 @@
+/* Received messages on their way to the dispatcher: the pause and the dispatch throttle. */
+#include "transport/messenger/connection.h"
+
+static struct rmsg_connection *connection_of(struct session *session)
+{
+	return container_of(session, struct rmsg_connection, session);
+}
+
+static bool is_stopped(const struct rmsg_connection *connection)
+{
+	return atomic_load_explicit(&connection->flags, memory_order_relaxed) &
+	       (FLAG_PAUSED | FLAG_DOWN);
+}
+
+static void give_back(struct rmsg_connection *connection)
+{
+	struct allowance *allowance = &connection->allowance;
+
+	throttle_give(connection->messenger->throttle, allowance->taken);
+	allowance->taken = allowance->left = 0;
+}
+
+static bool spend_allowance(struct rmsg_connection *connection, const struct wire_header *header)
+{
+	struct allowance *allowance = &connection->allowance;
+
+	if (likely(!allowance->taken) || allowance->lane != header->lane)
+		return false;
+	if (allowance->left < message_cost(header)) {
+		give_back(connection);
+		return false;
+	}
+	allowance->left -= message_cost(header);
+	return true;
+}
+
+static bool deliver(struct session *session, struct rmsg_message *message)
+{
+	struct rmsg_connection *connection = connection_of(session);
+	struct rmsg_messenger *messenger = connection->messenger;
+
+	if (unlikely(is_stopped(connection)))
+		return false;
+	/* One with memory of its own has been counted already. */
+	if (!message->allocated && !spend_allowance(connection, &message->header) &&
+	    !throttle_is_open(messenger->throttle))
+		return false;
+	message->account = messenger->throttle;
+	counter_add(&connection->received, 1);
+	count_up(session->counters, messages_received, 1);
+	dispatch(messenger, message, connection, message);
+	return true;
+}
+
+static struct rmsg_message *allocate(struct session *session, const struct wire_header *header)
+{
+	struct rmsg_connection *connection = connection_of(session);
+	struct throttle *throttle = connection->messenger->throttle;
+	uint64_t cost = message_cost(header);
+	struct rmsg_message *message;
+
+	if (is_stopped(connection) && cost > SESSION_HOLD_BYTES)
+		return NULL;
+	if (spend_allowance(connection, header))
+		connection->allowance.taken -= cost;
+	else if (!throttle_try_take(throttle, cost))
+		return NULL;
+	message = message_create(throttle, header);
+	/* Asking again at once would spin. A new link comes after a backoff. */
+	if (!message)
+		link_fail_errno(&connection->active->link, RMSG_CAUSE_NO_RESOURCES,
+				"receiving a message", -ENOMEM);
+	return message;
+}
+
+static void release(struct session *session, struct rmsg_message *message)
+{
+	(void)session;
+	message_drop(message);
+}
+
+const struct session_hooks delivery_hooks = {
+	.deliver = deliver,
+	.allocate = allocate,
+	.release = release,
+	.complete = letters_complete,
+};
+
+static void wake(struct throttle_waiter *waiter)
+{
+	connection_try_signal(container_of(waiter, struct rmsg_connection, allowance.waiter),
+			      SIGNAL_GRANTED);
+}
+
+void delivery_init(struct rmsg_connection *connection)
+{
+	connection->allowance.waiter.wake = wake;
+}
+
+void delivery_withdraw(struct rmsg_connection *connection)
+{
+	struct allowance *allowance = &connection->allowance;
+
+	if (allowance->waiting)
+		allowance->taken +=
+			throttle_collect(connection->messenger->throttle, &allowance->waiter, true);
+	allowance->waiting = false;
+	give_back(connection);
+}
+
+void delivery_pursue(struct rmsg_connection *connection, bool drained)
+{
+	struct allowance *allowance = &connection->allowance;
+	const struct in_lane *in = connection->session.in;
+	int lane = session_declined_lane(&connection->session);
+
+	/* The lane has sent all that it has, or has been declined again. */
+	if (allowance->taken &&
+	    (in[allowance->lane].wanted || (drained && !in[allowance->lane].declined)))
+		give_back(connection);
+	if (lane < 0 || allowance->waiting || allowance->taken || is_stopped(connection) ||
+	    connection->session.held_bytes)
+		return;
+	allowance->waiting = true;
+	allowance->lane = (unsigned int)lane;
+	throttle_wait(connection->messenger->throttle, &allowance->waiter, in[lane].wanted);
+}
+
+void delivery_granted(struct rmsg_connection *connection)
+{
+	struct allowance *allowance = &connection->allowance;
+	uint64_t granted = allowance->waiting ? throttle_collect(connection->messenger->throttle,
+								 &allowance->waiter, false) :
+						0;
+
+	if (!granted)
+		return;
+	allowance->waiting = false;
+	allowance->taken = allowance->left = granted;
+	allowance->since = loop_now(connection->loop);
+	/* The window starts small, since whatever it lets through may be declined again. */
+	session_resume(&connection->session, allowance->lane, SESSION_HOLD_BYTES);
+	traffic_schedule(connection);
+}
+
+void delivery_follow_pause(struct rmsg_connection *connection)
+{
+	struct session *session = &connection->session;
+
+	if (!is_stopped(connection)) {
+		connection->paused_since = 0;
+		session_deliver_held(session);
+		if (session->ack_due && !session->held_bytes)
+			session->due |= SESSION_DUE_ACKS;
+	}
+	if (!is_stopped(connection)) {
+		delivery_pursue(connection, false);
+		return;
+	}
+	delivery_withdraw(connection);
+	if (!connection->paused_since)
+		connection->paused_since = loop_now(connection->loop);
+}
+
+/* Room that a connection holds and does not use is given up, so that its neighbours can have it. */
+void delivery_tick(struct rmsg_connection *connection)
+{
+	uint64_t patience = connection_settings(connection)->keepalive_interval;
+	uint64_t now = loop_now(connection->loop);
+
+	if (connection->paused_since && now - connection->paused_since >= patience / 2)
+		session_drop_held(&connection->session);
+	if (connection->allowance.taken && now - connection->allowance.since >= 2 * patience)
+		give_back(connection);
+	delivery_pursue(connection, false);
+}

@@ -1,0 +1,378 @@
+/* Finding a path to the peer: when there is none, when it is fading, and when there is a better. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "common/text.h"
+#include "transport/link/self.h"
+#include "transport/messenger/connection.h"
+
+/* The wait before moving back grows to this many times ms_failback_interval. */
+#define FAILBACK_PATIENCE 8
+
+struct lookup {
+	struct job job;
+	/* NULL once nobody wants the answer. */
+	struct rmsg_connection *connection;
+	struct ip_host_port name;
+	bool prefer_v4;
+	struct ip_endpoint found;
+	int code;
+};
+
+/* The open link is in good order, so only a better one is wanted. */
+static bool is_settled(const struct rmsg_connection *connection)
+{
+	return connection->active && !connection->active->link.fading;
+}
+
+static void plan(struct rmsg_connection *connection, uint64_t delay)
+{
+	loop_timer_after(connection->loop, &connection->dialler.retry, delay);
+}
+
+static void lengthen_failback(struct rmsg_connection *connection)
+{
+	uint64_t interval = connection_settings(connection)->failback_interval;
+	uint64_t *delay = &connection->dialler.failback_delay;
+
+	*delay = MIN(MAX(2 * *delay, interval), FAILBACK_PATIENCE * interval);
+}
+
+void dial_cancel(struct rmsg_connection *connection)
+{
+	struct dialler *dialler = &connection->dialler;
+
+	channel_close(connection->candidate);
+	connection->candidate = NULL;
+	if (dialler->lookup)
+		dialler->lookup->connection = NULL;
+	dialler->lookup = NULL;
+	dialler->in_round = false;
+	loop_timer_cancel(connection->loop, &dialler->retry);
+}
+
+void dial_later(struct rmsg_connection *connection)
+{
+	const struct settings *settings = connection_settings(connection);
+	struct dialler *dialler = &connection->dialler;
+	uint64_t delay;
+
+	if (dialler->in_round || dialler->retry.armed)
+		return;
+	delay = backoff_next(&dialler->backoff, settings->initial_backoff, settings->max_backoff,
+			     loop_random(connection->loop));
+	plan(connection, delay);
+}
+
+void dial_now(struct rmsg_connection *connection)
+{
+	if (connection->dialler.in_round)
+		connection->dialler.stale = true;
+	else
+		plan(connection, 0);
+}
+
+/* Gives the address at `index`, and returns how many there are. */
+static unsigned int read_address(struct rmsg_connection *connection, unsigned int index,
+				 struct ip_host_port *address)
+{
+	const char *rest = connection->addresses;
+	struct ip_host_port next;
+	unsigned int count = 0;
+
+	pthread_mutex_lock(&connection->lock);
+	for (; count < LINK_ADDRESSES_MAX && ip_next_host_port(&rest, &next) > 0; count++)
+		if (count == index)
+			*address = next;
+	pthread_mutex_unlock(&connection->lock);
+	return count;
+}
+
+static void end_round(struct rmsg_connection *connection)
+{
+	struct dialler *dialler = &connection->dialler;
+	struct ip_host_port unused;
+	unsigned int count = read_address(connection, 0, &unused);
+	bool refused = count && dialler->refused == (1U << count) - 1;
+
+	dial_cancel(connection);
+	dialler->proven = false;
+	if (is_settled(connection)) {
+		lengthen_failback(connection);
+		plan(connection, dialler->stale ? 0 : dialler->failback_delay);
+		return;
+	}
+	if (!dialler->cause) {
+		dialler->cause = RMSG_CAUSE_UNREACHABLE;
+		text_copy(dialler->detail, sizeof(dialler->detail), "it has no address to dial");
+	}
+	if (dialler->stale)
+		plan(connection, 0);
+	else
+		dial_later(connection);
+	count_up(&connection->loop->counters, dial_faults, 1);
+	if (connection->active) {
+		report_quietly(connection, "cannot move the link", dialler->cause, dialler->detail);
+		return;
+	}
+	report_fault(connection, "cannot connect", dialler->cause, dialler->detail);
+	if (refused && !(connection->flags & FLAG_DOWN))
+		dispatch(connection->messenger, refused, connection);
+}
+
+/*
+ * The first failure on the last transport tried tells the most. A refusal gives way to anything
+ * else, since it means that the peer is gone only if every address says so.
+ */
+static void note_failure(struct dialler *dialler, enum rmsg_cause cause, const char *detail)
+{
+	if (dialler->cause && dialler->cause != RMSG_CAUSE_REFUSED &&
+	    dialler->cause_transport == dialler->transport)
+		return;
+	dialler->cause = cause;
+	dialler->cause_transport = dialler->transport;
+	text_copy(dialler->detail, sizeof(dialler->detail), detail);
+}
+
+static void fail_for_memory(struct rmsg_connection *connection)
+{
+	note_failure(&connection->dialler, RMSG_CAUSE_NO_RESOURCES, "out of memory");
+	end_round(connection);
+}
+
+static void launch(struct rmsg_connection *connection, const struct link_ops *ops,
+		   const struct ip_endpoint *peer)
+{
+	struct channel *channel = channel_create(connection->messenger, ops, connection->loop);
+
+	if (!channel) {
+		fail_for_memory(connection);
+		return;
+	}
+	connection->candidate = channel;
+	channel->connection = connection;
+	channel->dialled = true;
+	channel->transport = connection->dialler.transport;
+	channel->link.peer = *peer;
+	channel->link.choice = connection->dialler.choice;
+	channel->link.affinity = greet_affinity(connection);
+	channel_start(channel);
+	ops->dial(&channel->link);
+}
+
+static const struct link_ops *transport_to_try(const struct rmsg_connection *connection)
+{
+	return connection->messenger->site.transports[connection->dialler.transport];
+}
+
+static void look_up(struct job *job)
+{
+	struct lookup *lookup = container_of(job, struct lookup, job);
+
+	lookup->found.port = lookup->name.port;
+	lookup->code = platform_lookup(lookup->name.host, lookup->prefer_v4, &lookup->found.addr);
+}
+
+static void looked_up(struct job *job)
+{
+	struct lookup *lookup = container_of(job, struct lookup, job);
+	struct rmsg_connection *connection = lookup->connection;
+	char detail[LINK_DETAIL_MAX];
+
+	if (connection) {
+		struct dialler *dialler = &connection->dialler;
+
+		dialler->lookup = NULL;
+		if (lookup->code) {
+			snprintf(detail, sizeof(detail), "no such host or interface: %s",
+				 lookup->name.host);
+			note_failure(dialler, RMSG_CAUSE_UNREACHABLE, detail);
+			dialler->dead |= 1U << dialler->address;
+			plan(connection, 0);
+		} else {
+			launch(connection, transport_to_try(connection), &lookup->found);
+		}
+	}
+	free(lookup);
+}
+
+static void attempt(struct rmsg_connection *connection, const struct ip_host_port *address)
+{
+	struct ip_endpoint peer = { .port = address->port };
+	struct lookup *lookup;
+
+	if (!ip_parse(address->host, &peer.addr)) {
+		launch(connection, transport_to_try(connection), &peer);
+		return;
+	}
+	lookup = malloc(sizeof(*lookup));
+	if (!lookup) {
+		fail_for_memory(connection);
+		return;
+	}
+	*lookup = (struct lookup){
+		.job = { .work = look_up, .done = looked_up },
+		.connection = connection,
+		.name = *address,
+		.prefer_v4 = connection_settings(connection)->bind_ipv4,
+	};
+	connection->dialler.lookup = lookup;
+	loop_submit(connection->loop, &lookup->job);
+}
+
+static bool is_worth_trying(const struct rmsg_connection *connection)
+{
+	const struct link_site *site = &connection->messenger->site;
+	const struct link_ops *ops = transport_to_try(connection);
+	unsigned int transport = connection->dialler.transport;
+
+	/* The best transport may have a better path of its own; the fallback has only one. */
+	if (is_settled(connection) && transport)
+		return false;
+	return site->transport_count == 1 || !ops->is_available || ops->is_available(site);
+}
+
+static void continue_round(struct rmsg_connection *connection)
+{
+	struct dialler *dialler = &connection->dialler;
+	struct ip_host_port address;
+
+	while (dialler->transport < connection->messenger->site.transport_count) {
+		if (!is_worth_trying(connection) ||
+		    dialler->address >= read_address(connection, dialler->address, &address)) {
+			dialler->transport++;
+			dialler->address = 0;
+		} else if (dialler->dead & 1U << dialler->address) {
+			dialler->address++;
+		} else {
+			attempt(connection, &address);
+			return;
+		}
+	}
+	end_round(connection);
+}
+
+static void on_retry(struct timer *timer)
+{
+	struct dialler *dialler = container_of(timer, struct dialler, retry);
+	struct rmsg_connection *connection = container_of(dialler, struct rmsg_connection, dialler);
+
+	if (!dialler->in_round) {
+		dialler->in_round = true;
+		dialler->stale = false;
+		dialler->transport = dialler->address = 0;
+		dialler->choice = (struct link_choice){ 0 };
+		dialler->dead = dialler->refused = 0;
+		dialler->cause = RMSG_CAUSE_NONE;
+	}
+	if (connection->to_self)
+		launch(connection, &self_link_ops, &(struct ip_endpoint){ 0 });
+	else
+		continue_round(connection);
+}
+
+void dial_init(struct rmsg_connection *connection)
+{
+	connection->dialler.retry.fire = on_retry;
+}
+
+void dial_attempt_failed(struct rmsg_connection *connection)
+{
+	struct dialler *dialler = &connection->dialler;
+	struct channel *channel = connection->candidate;
+	const struct rmsg_link *link = &channel->link;
+	bool absent = link->cause == RMSG_CAUSE_REFUSED || link->cause == RMSG_CAUSE_UNREACHABLE;
+
+	connection->candidate = NULL;
+	channel_close(channel);
+	note_failure(dialler, link->cause, link->detail);
+	/* If the path worked and the handshake did not, another path would do no better. */
+	if (connection->to_self || (channel->state != CHANNEL_CONNECTING && !absent)) {
+		end_round(connection);
+		return;
+	}
+	if (absent && (link->ops->door || channel->transport + 1U == link->site->transport_count)) {
+		dialler->dead |= 1U << dialler->address;
+		dialler->refused |= (uint32_t)(link->cause == RMSG_CAUSE_REFUSED)
+				    << dialler->address;
+	}
+	if (link->has_next && !absent) {
+		dialler->choice = link->next;
+	} else {
+		dialler->choice = (struct link_choice){ 0 };
+		dialler->address++;
+	}
+	continue_round(connection);
+}
+
+bool dial_wants_candidate(struct rmsg_connection *connection)
+{
+	struct dialler *dialler = &connection->dialler;
+	const struct rmsg_link *link = &connection->candidate->link;
+	const struct rmsg_link *active;
+
+	if (!is_settled(connection))
+		return true;
+	active = &connection->active->link;
+	if (link->ops == active->ops && !memcmp(&link->path, &active->path, sizeof(link->path))) {
+		/* Nothing is better than what we have, unless something better has just failed. */
+		if (dialler->cause || dialler->stale)
+			end_round(connection);
+		else
+			dial_cancel(connection);
+		dialler->proven = false;
+		return false;
+	}
+	if (dialler->proven)
+		return true;
+	dial_cancel(connection);
+	dialler->proven = true;
+	plan(connection,
+	     MAX(dialler->failback_delay, connection_settings(connection)->failback_interval));
+	return false;
+}
+
+void dial_finished(struct rmsg_connection *connection, bool replaced)
+{
+	struct dialler *dialler = &connection->dialler;
+	const struct channel *channel = connection->active;
+	uint64_t interval = connection_settings(connection)->failback_interval;
+	uint64_t now = loop_now(connection->loop);
+	bool second_best =
+		channel->transport || channel->link.choice.local || channel->link.choice.remote;
+
+	dial_cancel(connection);
+	if (replaced && dialler->proven)
+		dialler->moved_at = now;
+	dialler->proven = false;
+	if (channel->link.fading)
+		dial_reconsider(connection);
+	if (!channel->dialled || !second_best || !dialler->cause || channel->link.fading)
+		return;
+	report_quietly(connection, channel->transport ? "using TCP" : "using another path",
+		       dialler->cause, dialler->detail);
+	/* A path that fails again soon after a move back must prove itself for longer. */
+	if (!dialler->moved_at || now - dialler->moved_at > 2 * FAILBACK_PATIENCE * interval)
+		dialler->failback_delay = 0;
+	lengthen_failback(connection);
+	plan(connection, dialler->failback_delay);
+}
+
+void dial_reconsider(struct rmsg_connection *connection)
+{
+	const struct channel *channel = connection->active;
+
+	/* Once a better path has answered, it has to stay healthy for the whole wait. */
+	if (channel->dialled && (channel->link.fading || !connection->dialler.proven))
+		dial_now(connection);
+}
+
+void dial_host_changed(struct rmsg_connection *connection)
+{
+	if (connection->active) {
+		if (connection->active->transport || connection->active->link.fading)
+			dial_reconsider(connection);
+	} else if (!connection->standby && connection->key.role != ROLE_SERVER) {
+		dial_now(connection);
+	}
+}

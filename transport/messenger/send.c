@@ -1,0 +1,342 @@
+/* A send, from the call to its completion. */
+#include <stdlib.h>
+
+#include "common/sized.h"
+#include "transport/messenger/connection.h"
+
+#define INLINE_COPY_MAX 128
+#define SPARES_MAX 4096
+#define INBOX_PER_TURN 4096
+
+/* A send, or a call to run on the worker in its turn among the sends. */
+struct letter {
+	struct send send;
+	struct cds_wfcq_node node;
+	struct iovec data;
+	rmsg_sent_fn sent;
+	rmsg_connection_fn call;
+	void *arg;
+	uint8_t *heap_copy;
+	bool from_other_thread;
+	uint8_t inline_copy[INLINE_COPY_MAX];
+};
+
+static struct worker *worker_of(const struct rmsg_connection *connection)
+{
+	return &connection->messenger->context->workers[connection->loop->index];
+}
+
+static struct letter *take_spare(struct spare_letters *spares)
+{
+	struct letter *letter = spares->first;
+
+	if (letter) {
+		spares->first = letter->arg;
+		spares->count--;
+	}
+	return letter;
+}
+
+static bool keep_spare(struct spare_letters *spares, struct letter *letter)
+{
+	if (spares->count == SPARES_MAX)
+		return false;
+	letter->arg = spares->first;
+	spares->first = letter;
+	spares->count++;
+	return true;
+}
+
+static inline struct letter *make_letter(struct worker *worker, bool from_other_thread)
+{
+	struct letter *letter = NULL;
+
+	if (likely(!from_other_thread)) {
+		letter = take_spare(&worker->spare);
+	} else if (!atomic_flag_test_and_set(&worker->shared_busy)) {
+		letter = take_spare(&worker->shared);
+		atomic_flag_clear(&worker->shared_busy);
+	}
+	if (unlikely(!letter) && !(letter = malloc(sizeof(*letter))))
+		return NULL;
+	letter->from_other_thread = from_other_thread;
+	letter->heap_copy = NULL;
+	letter->call = NULL;
+	return letter;
+}
+
+static inline void discard(struct worker *worker, struct letter *letter)
+{
+	bool kept = false;
+
+	if (unlikely(letter->heap_copy))
+		free(letter->heap_copy);
+	if (likely(!letter->from_other_thread)) {
+		kept = keep_spare(&worker->spare, letter);
+	} else if (!atomic_flag_test_and_set(&worker->shared_busy)) {
+		kept = keep_spare(&worker->shared, letter);
+		atomic_flag_clear(&worker->shared_busy);
+	}
+	if (unlikely(!kept))
+		free(letter);
+}
+
+void letters_free_spares(struct worker *worker)
+{
+	struct letter *letter;
+
+	while ((letter = take_spare(&worker->spare)) || (letter = take_spare(&worker->shared)))
+		free(letter);
+}
+
+static int measure_pieces(const struct rmsg_outgoing *message, size_t limit, size_t *len)
+{
+	if (message->data_len || !message->data_iov)
+		return -EINVAL;
+	for (size_t i = 0; i < message->data_iovcnt; i++) {
+		const struct iovec *piece = &message->data_iov[i];
+
+		if (piece->iov_len && !piece->iov_base)
+			return -EINVAL;
+		if (piece->iov_len > limit - *len)
+			return -EMSGSIZE;
+		*len += piece->iov_len;
+	}
+	return 0;
+}
+
+static inline int describe(struct letter *letter, const struct rmsg_outgoing *message, size_t limit)
+{
+	unsigned int lane = lane_of_priority(message->priority);
+	size_t data_len = message->data_len;
+
+	if (unlikely(lane >= WIRE_LANES || message->flags & ~RMSG_SEND_COPY ||
+		     (message->front_len && !message->front) ||
+		     (message->middle_len && !message->middle) || (data_len && !message->data)))
+		return -EINVAL;
+	letter->data = (struct iovec){ (void *)message->data, data_len };
+	letter->send.pieces = &letter->data;
+	if (message->data_iovcnt) {
+		int code = measure_pieces(message, limit, &data_len);
+
+		if (code)
+			return code;
+		letter->send.pieces = message->data_iov;
+	}
+	if (unlikely((message->front_len | message->middle_len | data_len) > UINT32_MAX ||
+		     (uint64_t)message->front_len + message->middle_len + data_len > limit))
+		return -EMSGSIZE;
+	letter->send.header = (struct wire_header){
+		.tid = message->tid,
+		.len = { (uint32_t)message->front_len, (uint32_t)message->middle_len,
+			 (uint32_t)data_len },
+		.type = message->type,
+		.lane = (uint8_t)lane,
+	};
+	letter->send.total = (uint32_t)(message->front_len + message->middle_len + data_len);
+	letter->send.front = message->front;
+	letter->send.middle = message->middle;
+	letter->sent = message->sent;
+	letter->arg = message->sent_arg;
+	return 0;
+}
+
+static uint8_t *append(uint8_t *to, const void *from, size_t len)
+{
+	return len ? mempcpy(to, from, len) : to;
+}
+
+static int copy_segments(struct letter *letter)
+{
+	struct send *send = &letter->send;
+	uint8_t *start = letter->inline_copy;
+	uint8_t *middle;
+	uint8_t *data;
+	uint8_t *at;
+
+	if (send->total > INLINE_COPY_MAX && !(start = letter->heap_copy = malloc(send->total)))
+		return -ENOMEM;
+	middle = append(start, send->front, send->header.len[0]);
+	at = data = append(middle, send->middle, send->header.len[1]);
+	for (const struct iovec *piece = send->pieces; at < start + send->total; piece++)
+		at = append(at, piece->iov_base, piece->iov_len);
+	send->front = start;
+	send->middle = middle;
+	letter->data = (struct iovec){ data, send->header.len[2] };
+	send->pieces = &letter->data;
+	return 0;
+}
+
+/* An empty queue takes any message, or one larger than the queue could never be sent. */
+static inline int reserve(struct rmsg_connection *connection, const struct send *send,
+			  uint64_t limit)
+{
+	_Atomic uint64_t *queued = &connection->queued[send->header.lane];
+	uint64_t before = atomic_load_explicit(queued, memory_order_relaxed);
+	uint64_t cost = session_cost(send->total);
+
+	while (likely(!before || before + cost <= limit))
+		if (likely(atomic_compare_exchange_weak(queued, &before, before + cost)))
+			return 0;
+	/* The queue may have drained since, with nobody there to see this. */
+	if (!atomic_exchange(&connection->refused[send->header.lane], cost))
+		connection_signal(connection, SIGNAL_QUEUE_FULL);
+	return -EAGAIN;
+}
+
+static void post_letter(struct rmsg_connection *connection, struct letter *letter)
+{
+	atomic_fetch_add(&connection->inbox_count, 1);
+	rcu_queue_push(&connection->inbox, &letter->node);
+	connection_signal(connection, SIGNAL_INBOX);
+}
+
+static inline int submit(struct rmsg_connection *connection, const struct rmsg_outgoing *message,
+			 bool from_other_thread)
+{
+	const struct rmsg_context *context = connection->messenger->context;
+	const struct settings *settings = &context->runtime.settings;
+	struct worker *worker = worker_of(connection);
+	struct letter *letter;
+	int code;
+
+	if (unlikely(!*context->not_forked))
+		return -ECHILD;
+	if (unlikely(connection->flags & (FLAG_CLOSING | FLAG_DOWN)))
+		return -ENOTCONN;
+	letter = make_letter(worker, from_other_thread);
+	if (unlikely(!letter))
+		return -ENOMEM;
+	code = describe(letter, message, settings->max_message_size);
+	if (!code && message->flags & RMSG_SEND_COPY)
+		code = copy_segments(letter);
+	if (!code)
+		code = reserve(connection, &letter->send, settings->send_queue_bytes);
+	if (unlikely(code)) {
+		discard(worker, letter);
+	} else if (from_other_thread || unlikely(connection->inbox_count)) {
+		/* Behind what other threads sent before it. */
+		post_letter(connection, letter);
+	} else {
+		session_queue(&connection->session, &letter->send);
+		traffic_schedule(connection);
+	}
+	return code;
+}
+
+int rmsg_send(struct rmsg_connection *connection, const struct rmsg_outgoing *message)
+{
+	struct rmsg_outgoing whole;
+	int code;
+
+	if (unlikely(!message || message->size != sizeof(whole))) {
+		code = sized_read(&whole, sizeof(whole), message,
+				  SIZED_THROUGH(struct rmsg_outgoing, sent_arg));
+		if (code)
+			return code;
+		message = &whole;
+	}
+	if (atomic_load_explicit(&connection->thread, memory_order_relaxed) == platform_thread())
+		return submit(connection, message, false);
+	if (!gate_enter(&connection->gate))
+		return -ENOTCONN;
+	code = submit(connection, message, true);
+	gate_leave(&connection->gate);
+	return code;
+}
+
+int rmsg_connection_call(struct rmsg_connection *connection, rmsg_connection_fn call, void *arg)
+{
+	struct letter *letter;
+	int code = 0;
+
+	if (!call)
+		return -EINVAL;
+	if (!gate_enter(&connection->gate))
+		return -ENOTCONN;
+	if (context_is_forked(connection->messenger->context)) {
+		code = -ECHILD;
+	} else if ((letter = make_letter(worker_of(connection), true))) {
+		letter->call = call;
+		letter->arg = arg;
+		post_letter(connection, letter);
+	} else {
+		code = -ENOMEM;
+	}
+	gate_leave(&connection->gate);
+	return code;
+}
+
+/* Once the gate has closed the inbox cannot grow, and must be emptied. */
+void letters_take_inbox(struct rmsg_connection *connection)
+{
+	for (size_t taken = 0; connection->ended || taken < INBOX_PER_TURN; taken++) {
+		struct cds_wfcq_node *node = rcu_queue_pop(&connection->inbox);
+		struct letter *letter;
+
+		if (!node)
+			return;
+		letter = container_of(node, struct letter, node);
+		atomic_fetch_sub(&connection->inbox_count, 1);
+		if (letter->call) {
+			letter->call(letter->arg, connection);
+			discard(worker_of(connection), letter);
+		} else {
+			session_queue(&connection->session, &letter->send);
+			traffic_schedule(connection);
+		}
+	}
+	connection_signal(connection, SIGNAL_INBOX);
+}
+
+/* Waiting until half is free spares the caller a callback for every message. */
+static void check_lane(struct rmsg_connection *connection, unsigned int lane)
+{
+	uint64_t limit = connection_settings(connection)->send_queue_bytes;
+	uint64_t wanted = connection->refused[lane];
+	uint64_t queued = connection->queued[lane];
+
+	if (!wanted || (queued && (queued > limit / 2 || queued + wanted > limit)))
+		return;
+	connection->refused[lane] = 0;
+	if (!(connection->flags & (FLAG_CLOSING | FLAG_DOWN)))
+		dispatch(connection->messenger, writable, connection);
+}
+
+void letters_check_room(struct rmsg_connection *connection)
+{
+	for (unsigned int lane = WIRE_LANES; lane--;)
+		check_lane(connection, lane);
+}
+
+void letters_complete(struct session *session, struct send *send, enum rmsg_outcome outcome,
+		      enum rmsg_cause cause)
+{
+	struct rmsg_connection *connection = container_of(session, struct rmsg_connection, session);
+	struct letter *letter = container_of(send, struct letter, send);
+	unsigned int lane = send->header.lane;
+	rmsg_sent_fn sent = letter->sent;
+	void *arg = letter->arg;
+
+	atomic_fetch_sub(&connection->queued[lane], session_cost(send->total));
+	if (likely(outcome == RMSG_ACKNOWLEDGED)) {
+		counter_add(&connection->sent, 1);
+		count_up(session->counters, messages_acknowledged, 1);
+	} else {
+		count_up(session->counters, messages_failed, 1);
+	}
+	discard(worker_of(connection), letter);
+	if (sent)
+		sent(arg, outcome, cause);
+	if (unlikely(connection->refused[lane]))
+		check_lane(connection, lane);
+}
+
+uint64_t letters_queued_bytes(const struct rmsg_connection *connection)
+{
+	uint64_t bytes = 0;
+
+	for (unsigned int lane = 0; lane < WIRE_LANES; lane++)
+		bytes += connection->queued[lane];
+	return bytes;
+}
