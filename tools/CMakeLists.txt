@@ -9,6 +9,36 @@ add_executable(rmsg_command
 )
 pkg_check_modules(RMSG_COMMAND REQUIRED IMPORTED_TARGET jansson libevent_core)
 target_link_libraries(rmsg_command PRIVATE rmsg_shared PkgConfig::RMSG_COMMAND Threads::Threads m)
+target_sources(rmsg_command PRIVATE
+  daemon.c
+  heartbeat/address.c
+  heartbeat/child.c
+  heartbeat/cluster.c
+  heartbeat/commands.c
+  heartbeat/failure.c
+  heartbeat/health.c
+  heartbeat/launch.c
+  heartbeat/link.c
+  heartbeat/mailbox.c
+  heartbeat/map.c
+  heartbeat/means.c
+  heartbeat/mon.c
+  heartbeat/monitor.c
+  heartbeat/osd.c
+  heartbeat/osd_mon.c
+  heartbeat/peers.c
+  heartbeat/protocol.c
+  heartbeat/view.c
+  pingpong/client.c
+  pingpong/command.c
+  pingpong/drive.c
+  pingpong/histogram.c
+  pingpong/pattern.c
+  pingpong/protocol.c
+  pingpong/result.c
+  pingpong/server.c
+  pingpong/tally.c
+)
 target_include_directories(rmsg_command PRIVATE .)
 set_target_properties(rmsg_command PROPERTIES
   OUTPUT_NAME rmsg

@@ -11,6 +11,10 @@
 	COMMAND(gids) \
 	COMMAND(resolve) \
 	COMMAND(conf) \
+	COMMAND(pingpong) \
+	COMMAND(mon) \
+	COMMAND(osd) \
+	COMMAND(cluster) \
 	/* end */
 /* clang-format on */
 

@@ -1,0 +1,58 @@
+# shellcheck shell=bash
+# For tests of the commands that keep running: starts them, and waits for their events.
+# Everything is over TCP on loopback, on ports that the daemons choose.
+
+# shellcheck source=tests/cli/assert.sh
+. "$(dirname "${BASH_SOURCE[0]}")/assert.sh"
+
+export CEPH_ARGS='--ms_type async+posix --public_addr 127.0.0.1'
+declare -A pid_of=()
+
+# start NAME ARG...: runs `rmsg ARG... --json` in the background, into NAME.out and NAME.err.
+start() {
+	: >"$1.out"
+	"$RMSG" "${@:2}" --json >"$1.out" 2>"$1.err" &
+	pid_of[$1]=$!
+}
+
+signal() { kill "-$1" "${pid_of[$2]}"; }
+
+# finish NAME STATUS: waits for it to exit with that status, and sets $out and $err.
+finish() {
+	last=$1 status=0
+	wait "${pid_of[$1]}" 2>/dev/null || status=$?
+	out=$(<"$1.out") err=$(<"$1.err")
+	[[ $status == "$2" ]] || fail "expected exit status $2"
+}
+
+# stop NAME...: each must end cleanly on SIGTERM.
+stop() {
+	local name
+	for name; do
+		signal TERM "$name"
+		finish "$name" 0
+	done
+}
+
+# await COMMAND...: until it succeeds. The limit is only there to end a test that has failed.
+await() {
+	local deadline=$((SECONDS + 40))
+	until "$@"; do
+		((SECONDS < deadline)) || fail "gave up on: $* $(tail -n 20 ./*.out ./*.err)"
+		sleep 0.1
+	done
+}
+
+# events NAME FILTER: the events so far for which the jq filter is true, one to a line.
+events() { jq -cR "fromjson? | select($2)" "$1.out"; }
+
+# has_events NAME FILTER [COUNT]
+has_events() { (($(events "$1" "$2" | wc -l) >= ${3:-1})); }
+await_events() { await has_events "$@"; }
+assert_no_event() { assert_equal "$(events "$1" "$2")" ''; }
+
+# address_from NAME EVENT: waits for that event, and prints its addresses.
+address_from() {
+	await_events "$1" ".event == \"$2\""
+	events "$1" ".event == \"$2\"" | jq -r .addresses
+}

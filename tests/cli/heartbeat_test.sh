@@ -1,0 +1,194 @@
+#!/bin/bash
+# rmsg mon, osd and cluster, over TCP on loopback.
+# shellcheck source=tests/cli/daemons.sh
+. "$(dirname "$0")/daemons.sh"
+
+CEPH_ARGS+=' --osd_heartbeat_interval 0.2 --osd_heartbeat_grace 2'
+up='.event == "osd_up"'
+down='.event == "osd_down"'
+
+start_mon() {
+	start mon mon --listen 127.0.0.1 "$@"
+	mon_host=$(address_from mon started)
+}
+
+# start_osd ID [ARG...]
+start_osd() { start "osd$1" osd -n "osd.$1" --host "host$1" --mon_host "$mon_host" "${@:2}"; }
+
+# start_osds COUNT [ARG...]: and waits until each has a reply from each other on both networks.
+start_osds() {
+	local id
+	for ((id = 0; id < $1; id++)); do
+		start_osd "$id" "${@:2}"
+	done
+	for ((id = 0; id < $1; id++)); do
+		await_events "osd$id" '.event == "pings_resumed" and .gap_s == null' $((2 * $1 - 2))
+	done
+}
+
+test_a_killed_osd_is_marked_down_without_the_grace_and_returns() {
+	start_mon
+	start_osds 3 --osd_heartbeat_grace 1000 --osd_mon_report_interval 1000
+	signal KILL osd2
+	await_events mon "$down"' and .osd == 2 and .cause == "peer_gone" and .time > 1e9'
+	start_osd 2
+	await_events mon "$up"' and .osd == 2 and .reason == "restarted"'
+	await_events osd0 '.event == "pings_resumed" and .peer == 2 and .gap_s == null' 4
+	stop osd0
+	await_events mon "$down and .osd == 0"
+	has_events osd0 '.event == "link_up" and .network == "back" and .transport == "tcp"'
+	has_events osd0 '.event == "summary" and .front.replies > 0 and .back.pings > 0 and
+		(.counters | length) > 0 and .peers[0].back.mean_ms[2] > 0'
+	assert_no_event mon "$down and .osd == 1"
+	stop mon osd1 osd2
+}
+
+test_a_stopped_osd_is_marked_down_and_blames_nobody() {
+	start_mon --mon_osd_min_down_reporters 1
+	start_osds 3
+	signal STOP osd1
+	await_events mon "$down"' and .osd == 1 and .cause == "no_answer" and .network == "both"'
+	signal CONT osd1
+	await_events mon "$up"' and .osd == 1 and .reason == "healthy again"'
+	await_events osd1 '.event == "booted"' 2
+	has_events osd1 '.event == "stalled"'
+	assert_no_event osd1 '.event == "failure_reported"'
+	assert_no_event mon "$down and .osd != 1"
+	stop mon osd0 osd1 osd2
+}
+
+test_one_reporter_is_too_few_and_withdraws() {
+	start_mon
+	start_osds 2
+	signal STOP osd1
+	await_events osd0 '.event == "failure_reported" and .peer == 1'
+	await grep -q 'mon_osd_min_down_reporters is 2' mon.err
+	signal CONT osd1
+	await_events osd0 '.event == "failure_withdrawn" and .peer == 1'
+	await_events osd0 '.event == "slow_ping" and .rtt_ms > .threshold_ms'
+	assert_no_event mon "$down"
+	stop mon osd0 osd1
+}
+
+test_failing_links_alone_report_nobody() {
+	start_mon
+	start_osds 3 --ms_inject_socket_failures 40 --osd_heartbeat_grace 10
+	await_events osd0 '.event == "link_down" and .was_up' 10
+	cat osd?.out >all.out
+	assert_no_event all '.event == "failure_reported"'
+	assert_no_event mon "$down"
+	stop mon osd0 osd1 osd2
+}
+
+test_the_monitor_may_start_late_and_restart() {
+	start_mon
+	stop mon
+	# Clear of the monitor's port, which is free for now.
+	CEPH_ARGS+=" --ms_bind_port_min $((${mon_host##*:} + 1))"
+	start_osd 0
+	await_events osd0 '.event == "mon_link_down"'
+	start mon mon --mon_host "$mon_host"
+	start_osd 1
+	start_osd 2
+	await_events osd0 '.event == "pings_resumed" and .gap_s == null' 4
+	signal KILL mon
+	finish mon 137
+	signal KILL osd2
+	start mon mon --mon_host "$mon_host"
+	await_events mon "$down and .osd == 2"
+	await_events mon "$up" 2
+	assert_no_event mon "($down and .osd != 2) or ($up and .osd == 2)"
+	stop mon osd0 osd1
+}
+
+test_an_idle_link_to_the_monitor_is_renewed() {
+	start_mon --ms_connection_idle_timeout 0.5
+	start_osd 0
+	await_events osd0 '.event == "mon_link_up"' 3
+	start_osd 1
+	await_events osd0 '.event == "pings_resumed"' 2
+	assert_no_event mon "$down"
+	stop mon osd0 osd1
+}
+
+test_a_second_claim_to_an_id_is_turned_away() {
+	start_mon
+	start_osds 2
+	run 1 osd -n osd.1 --mon_host "$mon_host"
+	assert_err_has "osd.1 is already running, as pid ${pid_of[osd1]}"
+	assert_no_event mon "$down"
+	stop mon osd0 osd1
+}
+
+test_cluster_needs_no_configuration() {
+	CEPH_ARGS='--ms_type async+posix' start cluster cluster --osds 4 --events events.out
+	await test -e events.out
+	await_events events '.event == "pings_resumed"' 24
+	stop cluster
+	assert_json '. == {osds: 4, up: 4, false_downs: 0, transport: "tcp"}'
+	assert_equal "$(events events '.event == "summary"' | wc -l)" 5
+}
+
+child_pid() { sed -n "s/.* $1 started, pid //p" cluster.err | tail -n 1; }
+
+test_cluster_excuses_killed_and_stopped_osds() {
+	printf '[osd.3]\nhost = special\n' >ceph.conf
+	start cluster cluster --osds 4 -c ceph.conf --restart-after 1 --events events.out
+	await test -e events.out
+	await_events events '.event == "pings_resumed"' 24
+	has_events events "$up"' and .osd == 3 and .host == "special"'
+	kill -KILL "$(child_pid osd.0)"
+	await_events events "$up and .osd == 0" 2
+	kill -STOP "$(child_pid osd.1)"
+	await_events events "$down and .osd == 1"
+	stop cluster
+	assert_json '.up == 3 and .false_downs == 0'
+}
+
+# No ping of osd.2's size reaches osd.0 or osd.1, which answer each other.
+test_cluster_fails_on_a_false_down() {
+	printf '[osd]\nms_max_message_size = 64K\n[osd.2]\nms_max_message_size = 1M\n' >ceph.conf
+	printf 'osd_heartbeat_min_size = 128K\n' >>ceph.conf
+	start cluster cluster --osds 3 -c ceph.conf --events events.out
+	await grep -q 'osd.2 was marked down while it was running' cluster.err
+	signal TERM cluster
+	finish cluster 1
+	assert_json '.up == 2 and .false_downs == 1'
+	assert_equal "$(events events "$up" | wc -l)" 3
+}
+
+is_gone() { ! grep -qs '^State:.[^Z]' "/proc/$1/status"; }
+
+test_cluster_leaves_no_child_when_killed() {
+	local name
+	start cluster cluster --osds 2
+	await grep -q 'osd.1 up' cluster.err
+	kill -STOP "$(child_pid osd.1)"
+	signal KILL cluster
+	for name in mon.a osd.0 osd.1; do
+		await is_gone "$(child_pid "$name")"
+	done
+}
+
+test_cluster_fails_if_an_osd_never_comes_up() {
+	printf '[osd.1]\nms_public_type = async+rdma\nms_async_rdma_device_name = absent0\n' >ceph.conf
+	run 2 cluster --osds 2 -c ceph.conf --seconds 30
+	assert_err_has absent0
+	run 1 cluster --osds 20 --seconds 0.001
+	assert_err_has 'never came up'
+}
+
+test_bad_usage() {
+	run 2 mon
+	assert_err_has mon_host
+	run 2 osd -n osd.0
+	assert_err_has mon_host
+	run 2 osd --mon_host 127.0.0.1:1
+	assert_err_has '-n osd.N'
+	run 2 osd -n osd.07 --mon_host 127.0.0.1:1
+	run 2 osd -n osd.0 --mon_host 127.0.0.1:1 --ms_max_message_size 1K
+	assert_err_has osd_heartbeat_min_size
+	run 2 cluster --osds 0
+}
+
+run_tests "$@"

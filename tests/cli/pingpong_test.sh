@@ -1,0 +1,134 @@
+#!/bin/bash
+# rmsg pingpong, over TCP on loopback.
+# shellcheck source=tests/cli/daemons.sh
+. "$(dirname "$0")/daemons.sh"
+
+clean='.lost + .duplicated + .reordered + .corrupt == 0 and .sent == .received and .error == null'
+
+serve() {
+	start server pingpong --listen 127.0.0.1 "$@"
+	address=$(address_from server listening)
+}
+
+test_echo_reports_every_key() {
+	serve
+	run 0 pingpong "$address" --count 500 --warmup 50 --json
+	assert_json "$clean"' and .sent == 500 and .bytes == 32000 and .transport == "tcp"'
+	assert_json '.reconnects == 0 and has("device") and .gid == null and .gid_index == null'
+	assert_json '.latency_us | 0 < .p50 and .p50 <= .p99 and .p99 <= .max and .mean <= .max'
+	assert_json '.messages_per_s > 0 and .mib_per_s > 0 and .max_pause_ms > 0'
+	assert_json '.counters | length > 0'
+	run 0 pingpong "$address" --count 7
+	assert_out_has '7 sent, 7 received, 0 lost'
+	stop server
+}
+
+test_one_server_takes_every_mode_at_once() {
+	local name
+	serve
+	start echo pingpong "$address" --verify --size 0-4M --count 300 --depth 8
+	start stream pingpong "$address" --verify --size 0-4M --count 300 --stream
+	start lossless_echo pingpong "$address" --verify --size 0-4M --count 300 --lossless
+	start lossless_stream pingpong "$address" --verify --size 0 --count 300 --stream --lossless
+	for name in echo stream lossless_echo lossless_stream; do
+		finish "$name" 0
+		assert_json "$clean and .sent == 300"
+	done
+	assert_json '.bytes == 0 and .latency_us.mean == null'
+	stop server
+}
+
+test_full_queues_lose_nothing() {
+	serve --ms_send_queue_bytes 16K
+	run 0 pingpong "$address" --verify --size 1-256K --count 2000 --depth 256 --json
+	assert_json "$clean and .sent == 2000"
+	run 0 pingpong "$address" --verify --count 5000 --stream --ms_send_queue_bytes 1K --json
+	assert_json "$clean and .sent == 5000"
+	stop server
+}
+
+test_the_largest_message() {
+	serve
+	run 0 pingpong "$address" --verify --size 128M --count 1 --json
+	assert_json "$clean and .bytes == 134217728"
+	stop server
+}
+
+test_seconds_and_a_signal_end_a_run_in_order() {
+	serve
+	run 0 pingpong "$address" --seconds 0.3 --stream --size 4K --verify --json
+	assert_json "$clean and .sent > 0 and .seconds >= 0.3"
+	start client pingpong "$address" --seconds 1000 --depth 4 --warmup 1
+	await_events server '.event == "run"' 2
+	signal TERM client
+	finish client 0
+	assert_json "$clean"
+	stop server
+}
+
+test_lossless_comes_through_link_failures() {
+	local mode
+	serve
+	for mode in --stream --depth=16; do
+		run 0 pingpong "$address" "$mode" --lossless --verify --size 0-256K --count 3000 \
+			--ms_inject_socket_failures 100 --ms_initial_backoff 0.005 --json
+		assert_json "$clean and .sent == 3000 and .reconnects > 0 and .resets == 0"
+	done
+	stop server
+}
+
+test_lossy_counts_its_losses_and_ends() {
+	local mode
+	serve
+	for mode in --stream --depth=16; do
+		run 1 pingpong "$address" "$mode" --verify --size 32K --count 3000 \
+			--ms_send_queue_bytes 1M --ms_inject_socket_failures 100 \
+			--ms_initial_backoff 0.005 --json
+		assert_json '.sent == 3000 and .lost > 0 and .received > 0 and .received + .lost == 3000'
+		assert_json '.duplicated + .reordered + .corrupt == 0 and .resets > 0 and .error == null'
+	done
+	stop server
+}
+
+test_a_stopped_server_is_given_up_on() {
+	serve
+	start client pingpong "$address" --seconds 1000 --warmup 1 --timeout 2
+	await_events server '.event == "run"'
+	signal STOP server
+	finish client 1
+	assert_err_has "no progress with $address for 2 s"
+	signal CONT server
+	stop server
+}
+
+test_no_server() {
+	serve
+	stop server
+	run 1 pingpong "$address" --ms_connection_ready_timeout 0.5 --json
+	assert_err_has "no answer from $address for 0.5 s: "
+	assert_json '.sent == 0 and (.error | test("refused"; "i"))'
+}
+
+test_size_over_the_servers_limit() {
+	serve --ms_max_message_size 1K
+	run 1 pingpong "$address" --size 2K
+	assert_err_has "server's ms_max_message_size of 1024"
+	run 1 pingpong --listen "$address"
+	assert_err_has "$address"
+	stop server
+}
+
+test_bad_usage() {
+	run 2 pingpong
+	assert_err_has '--listen'
+	run 2 pingpong 127.0.0.1:1 --size 4M-1K
+	assert_err_has "'4M-1K'"
+	run 2 pingpong 127.0.0.1:1 --size 129M
+	assert_err_has ms_max_message_size
+	run 2 pingpong 127.0.0.1:1 --count 1 --seconds 1
+	run 2 pingpong 127.0.0.1:1 --depth 0
+	run 2 pingpong 127.0.0.1:99999
+	run 2 pingpong --listen 127.0.0.1 127.0.0.1:1
+}
+
+run_tests "$@"

@@ -1,0 +1,32 @@
+#include "heartbeat/failure.h"
+
+#include <stdio.h>
+
+#include "heartbeat/map.h"
+
+static const struct {
+	const char *name;
+	const char *words;
+} causes[] = {
+	[FAILURE_NONE] = { "none", "no failure" },
+	[FAILURE_NO_ANSWER] = { "no_answer", "no answer" },
+	[FAILURE_RDMA_BROKEN] = { "rdma_broken", "RDMA broken" },
+	[FAILURE_PEER_GONE] = { "peer_gone", "peer gone (connection refused)" },
+};
+
+const char *failure_cause_name(enum failure_cause cause)
+{
+	return causes[cause].name;
+}
+
+char *failure_describe(const struct failure *failure, char text[FAILURE_TEXT_MAX])
+{
+	const char *words = causes[failure->cause].words;
+
+	if (failure->networks == BOTH_NETWORKS)
+		snprintf(text, FAILURE_TEXT_MAX, "%s on the front and back networks", words);
+	else
+		snprintf(text, FAILURE_TEXT_MAX, "%s on the %s network", words,
+			 networks_name(failure->networks));
+	return text;
+}

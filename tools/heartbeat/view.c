@@ -1,0 +1,168 @@
+/* How a local cluster is shown: a live matrix on a terminal, and plain lines elsewhere. */
+#include <math.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "heartbeat/cluster.h"
+#include "heartbeat/map.h"
+
+#define ALTERNATE_SCREEN "\033[?1049h"
+#define NORMAL_SCREEN "\033[?1049l"
+#define HOME "\033[H"
+#define CLEAR_BELOW "\033[J"
+#define END_LINE "\033[K\n"
+#define BOLD "\033[1m"
+#define DIM "\033[2m"
+#define RED "\033[31m"
+#define GREEN "\033[32m"
+#define YELLOW "\033[33m"
+#define PLAIN "\033[0m"
+
+#define LABEL_WIDTH 22
+#define CELL_WIDTH 7
+/* The title, the legend, the heading, a gap and the last line; and the least for the log. */
+#define FRAME_ROWS 5
+#define LOG_ROWS 3
+
+void view_open(struct cluster *cluster)
+{
+	cluster->live = !cluster->daemon.json && cli_is_terminal(stdout);
+	if (cluster->live)
+		fputs(ALTERNATE_SCREEN, stdout);
+}
+
+void view_close(struct cluster *cluster)
+{
+	if (!cluster->live)
+		return;
+	cluster->live = false;
+	fputs(NORMAL_SCREEN, stdout);
+	for (size_t i = cluster->logged - MIN(cluster->logged, LOG_LINES); i < cluster->logged;
+	     i++) {
+		puts(cluster->log[i % LOG_LINES]);
+		free(cluster->log[i % LOG_LINES]);
+	}
+	fflush(stdout);
+}
+
+void view_say(struct cluster *cluster, bool is_log, const char *format, ...)
+{
+	FILE *out = is_log || cluster->daemon.json ? stderr : stdout;
+	char line[RMSG_ERROR_MAX], *copy;
+	int len = snprintf(line, sizeof(line), "%7.2f ", monotonic_seconds() - cluster->began);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(line + len, sizeof(line) - (size_t)len, format, args);
+	va_end(args);
+	for (char *at = line; *at; at++)
+		if ((unsigned char)*at < ' ' || *at == '\x7f')
+			*at = ' ';
+	if (!cluster->live || (is_log && !isatty(STDERR_FILENO))) {
+		fprintf(out, "%s\n", line);
+		fflush(out);
+	} else if ((copy = strdup(line))) {
+		free(cluster->log[cluster->logged % LOG_LINES]);
+		cluster->log[cluster->logged++ % LOG_LINES] = copy;
+	}
+}
+
+static const json_t *find_route(const struct member *member, int peer, enum network network)
+{
+	const json_t *entry;
+	size_t index;
+
+	json_array_foreach(member->peers, index, entry)
+		if (json_integer_value(json_object_get(entry, "peer")) == peer)
+			return json_object_get(entry, network_name(network));
+	return NULL;
+}
+
+static void draw_cell(const struct cluster *cluster, const json_t *route)
+{
+	double waiting = json_number_value(json_object_get(route, "waiting_s"));
+	const json_t *round_trip = json_object_get(route, "rtt_ms");
+	double ms = json_number_value(round_trip);
+
+	if (!route)
+		printf(DIM "%*s", CELL_WIDTH, ".");
+	else if (waiting >= fmin(1, cluster->grace / 4))
+		printf("%s%*.*fs", waiting >= cluster->grace ? RED : YELLOW, CELL_WIDTH - 1,
+		       waiting < 100, waiting);
+	else if (!json_is_true(json_object_get(route, "up")) || !json_is_number(round_trip))
+		printf(YELLOW "%*s", CELL_WIDTH, "dial");
+	else
+		printf(GREEN "%*.*f", CELL_WIDTH, ms < 100 ? 2 : 0, ms);
+	fputs(PLAIN, stdout);
+}
+
+static void draw_member(const struct cluster *cluster, const struct member *member, int columns)
+{
+	char process[32] = "not running";
+
+	if (member->child.pid)
+		snprintf(process, sizeof(process), "%s %d", member->stopped ? "stopped" : "pid",
+			 member->child.pid);
+	for (enum network network = FRONT; network < NETWORKS; network++) {
+		if (network == FRONT)
+			printf(BOLD "%-8s%s%-9s" PLAIN, member->name, member->up ? GREEN : RED,
+			       member->up ? "up" : "down");
+		else
+			printf(DIM "  %-15s" PLAIN, process);
+		printf("%-5s", network_name(network));
+		for (int peer = 0; peer < columns; peer++)
+			draw_cell(cluster,
+				  member->stopped ? NULL : find_route(member, peer, network));
+		fputs(END_LINE, stdout);
+	}
+}
+
+static void draw_heading(const struct cluster *cluster, double now, int width, int shown)
+{
+	const char *transport = cluster_transport(cluster);
+	char text[160];
+
+	snprintf(text, sizeof(text), "rmsg cluster: %d of %d up, %d false downs, over %s, %.0f s",
+		 cluster_count_up(cluster), cluster->plan->osds, cluster->false_downs,
+		 transport ? transport : "nothing yet", now - cluster->began);
+	printf(HOME BOLD "%.*s" PLAIN END_LINE, width, text);
+	if (shown < cluster->plan->osds)
+		snprintf(text, sizeof(text), "Round trips in ms. Only %d OSDs fit this window.",
+			 shown);
+	else
+		snprintf(text, sizeof(text),
+			 "Round trips in ms; 2.5s is a ping still unanswered. Ctrl-C stops.");
+	printf(DIM "%.*s" PLAIN END_LINE "%*s" BOLD, width, text, LABEL_WIDTH, "");
+	for (int peer = 0; peer < shown; peer++)
+		printf("%*s", CELL_WIDTH, cluster->members[peer].name + (peer < 100 ? 0 : 3));
+	fputs(PLAIN END_LINE, stdout);
+}
+
+void view_draw(const struct cluster *cluster, double now)
+{
+	struct winsize size;
+	size_t lines;
+	int shown;
+
+	if (!cluster->live)
+		return;
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) || !size.ws_col || !size.ws_row)
+		size = (struct winsize){ .ws_row = 24, .ws_col = 80 };
+	shown = MIN((size.ws_col - 1 - LABEL_WIDTH) / CELL_WIDTH,
+		    (size.ws_row - FRAME_ROWS - LOG_ROWS) / NETWORKS);
+	shown = MAX(0, MIN(shown, cluster->plan->osds));
+	draw_heading(cluster, now, size.ws_col - 1, shown);
+	for (int id = 0; id < shown; id++)
+		draw_member(cluster, &cluster->members[id], shown);
+	fputs(END_LINE, stdout);
+	lines = (size_t)MAX(0, size.ws_row - FRAME_ROWS - shown * NETWORKS);
+	lines = MIN(lines, MIN(cluster->logged, LOG_LINES));
+	for (size_t i = cluster->logged - lines; i < cluster->logged; i++)
+		printf("%.*s" END_LINE, size.ws_col - 1, cluster->log[i % LOG_LINES]);
+	fputs(CLEAR_BELOW, stdout);
+	fflush(stdout);
+}

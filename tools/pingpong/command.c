@@ -1,0 +1,110 @@
+/* `rmsg pingpong`: its flags. */
+#include <inttypes.h>
+
+#include "daemon.h"
+#include "pingpong/pingpong.h"
+
+enum {
+	FLAG_LISTEN,
+	FLAG_SIZE,
+	FLAG_COUNT,
+	FLAG_SECONDS,
+	FLAG_DEPTH,
+	FLAG_STREAM,
+	FLAG_LOSSLESS,
+	FLAG_VERIFY,
+	FLAG_WARMUP,
+	FLAG_TIMEOUT,
+	FLAGS,
+};
+
+static const struct cli_flag flags[FLAGS + 1] = {
+	[FLAG_LISTEN] = { "listen", CLI_STRING, "Serve at this address until stopped",
+			  .meta = "ADDR" },
+	[FLAG_SIZE] = { "size", CLI_STRING, "Bytes in a message, or a range such as 0-4M", "64",
+			.meta = "B" },
+	[FLAG_COUNT] = { "count", CLI_COUNT, "How many messages to send", "10000", .min = 1 },
+	[FLAG_SECONDS] = { "seconds", CLI_SECONDS, "Send for this long instead", .min = 0.001 },
+	[FLAG_DEPTH] = { "depth", CLI_COUNT, "Echoes in flight", "1", .min = 1, .max = 1 << 20 },
+	[FLAG_STREAM] = { "stream", CLI_BOOL, .help = "Send one way, as fast as the queue takes" },
+	[FLAG_LOSSLESS] = { "lossless", CLI_BOOL,
+			    .help = "Replay what a failed link had in flight" },
+	[FLAG_VERIFY] = { "verify", CLI_BOOL, .help = "Check every byte at the receiving end" },
+	[FLAG_WARMUP] = { "warmup", CLI_COUNT, .help = "Messages to send before measuring" },
+	[FLAG_TIMEOUT] = { "timeout", CLI_SECONDS, "Give up after this long without progress",
+			   .min = 0.001 },
+};
+
+static int serve(struct cli *cli)
+{
+	if (cli->arg_count)
+		return cli_usage_error(cli, "give --listen or the address '%s' to dial, not both",
+				       cli->args[0]);
+	for (size_t flag = FLAG_LISTEN + 1; flag < FLAGS; flag++)
+		if (cli->flags[flag].given)
+			cli_warning("--%s has no effect with --listen: each client chooses its own",
+				    flags[flag].name);
+	return pingpong_serve(cli->conf, cli->json, cli->flags[FLAG_LISTEN].string);
+}
+
+static int drive(struct cli *cli)
+{
+	const struct cli_value *value = cli->flags;
+	int64_t limit = option_integer(cli->conf, "ms_max_message_size");
+	struct plan plan = {
+		.address = cli->args[0],
+		.count = value[FLAG_SECONDS].given ? UINT64_MAX :
+						     (uint64_t)value[FLAG_COUNT].integer,
+		.seconds = value[FLAG_SECONDS].seconds,
+		.warmup = (uint64_t)value[FLAG_WARMUP].integer,
+		.depth = (uint64_t)value[FLAG_DEPTH].integer,
+		.timeout = value[FLAG_TIMEOUT].seconds,
+		.stream = value[FLAG_STREAM].on,
+		.lossless = value[FLAG_LOSSLESS].on,
+		.verify = value[FLAG_VERIFY].on,
+	};
+
+	if (!cli->arg_count)
+		return cli_usage_error(cli, "give the server's HOST:PORT, or --listen HOST:PORT");
+	if (value[FLAG_COUNT].given && value[FLAG_SECONDS].given)
+		return cli_usage_error(cli, "give --count or --seconds, not both");
+	if (size_range_parse(value[FLAG_SIZE].string, &plan.sizes))
+		return cli_usage_error(cli,
+				       "--size '%s' is not a size under 4G, such as 64 or 4K, or a "
+				       "rising range, such as 0-4M",
+				       value[FLAG_SIZE].string);
+	if (plan.sizes.max > limit)
+		return cli_fail(CLI_USAGE,
+				"--size %s is over ms_max_message_size, which is %" PRId64
+				"; raise that at both ends",
+				value[FLAG_SIZE].string, limit);
+	if (plan.stream && value[FLAG_DEPTH].given)
+		cli_warning("--depth has no effect with --stream: ms_window_bytes bounds a stream");
+	return pingpong_drive(cli->conf, cli->json, &plan);
+}
+
+static int run(struct cli *cli)
+{
+	int status = option_default(cli->conf, "ms_async_op_threads", "1");
+
+	if (status)
+		return status;
+	return cli->flags[FLAG_LISTEN].given ? serve(cli) : drive(cli);
+}
+
+const struct cli_command pingpong_command = {
+	.name = "pingpong",
+	.summary = "Test and measure a connection between two processes",
+	.usage = "--listen ADDR\nADDR [--size B] [--count N | --seconds S] [--depth N] [--stream] "
+		 "[--lossless] [--verify]",
+	.description =
+		"The client exits 1 if a message is lost, duplicated, reordered or corrupt.\n"
+		"Latency is one way: half of a round trip.",
+	.example = "rmsg pingpong --listen 192.0.2.1:7000\n"
+		   "rmsg pingpong 192.0.2.1:7000 --size 64 --count 100000\n"
+		   "rmsg pingpong 192.0.2.1:7000 --stream --lossless --verify --size 0-4M "
+		   "--seconds 10",
+	.flags = flags,
+	.max_args = 1,
+	.run = run,
+};

@@ -1,0 +1,36 @@
+#include "pingpong/protocol.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <string.h>
+
+int words_send(struct rmsg_connection *connection, enum pingpong_message type, uint64_t tid,
+	       const uint64_t *words, size_t count)
+{
+	uint64_t wire[START_WORDS];
+	struct rmsg_outgoing message = {
+		.size = sizeof(message),
+		.type = (uint16_t)type,
+		.flags = RMSG_SEND_COPY,
+		.tid = tid,
+		.front = wire,
+		.front_len = count * sizeof(wire[0]),
+	};
+
+	for (size_t i = 0; i < count; i++)
+		wire[i] = htole64(words[i]);
+	return rmsg_send(connection, &message);
+}
+
+int words_read(const struct rmsg_message *message, uint64_t *words, size_t count)
+{
+	size_t len;
+	const void *front = rmsg_message_front(message, &len);
+
+	if (len < count * sizeof(words[0]))
+		return -EBADMSG;
+	memcpy(words, front, count * sizeof(words[0]));
+	for (size_t i = 0; i < count; i++)
+		words[i] = le64toh(words[i]);
+	return 0;
+}
