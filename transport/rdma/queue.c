@@ -49,6 +49,7 @@ static void take_receive(struct rdma_queue *queue, const struct ibv_wc *completi
 {
 	struct rdma_buffer *buffer = (struct rdma_buffer *)(uintptr_t)completion->wr_id;
 
+	ring_note_completion(queue, buffer);
 	if (likely(completion->status == IBV_WC_SUCCESS)) {
 		frames_received(queue, buffer->bytes, completion);
 	} else {

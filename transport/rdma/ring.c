@@ -103,18 +103,25 @@ static void come_home(struct rdma_queue *queue, struct rdma_buffer *buffer)
 	pool_drop_chunk(&queue->pool, chunk);
 }
 
-void ring_recycle(struct rdma_queue *queue, struct rdma_buffer *buffer)
+static struct rdma_ring *ring_of(struct rdma_queue *queue, const struct rdma_buffer *buffer)
 {
-	struct rdma_ring *ring = buffer->owner ? buffer->owner->ring : &queue->ring;
+	return buffer->owner ? buffer->owner->ring : &queue->ring;
+}
 
-	ring->posted--;
+void ring_note_completion(struct rdma_queue *queue, const struct rdma_buffer *buffer)
+{
+	ring_of(queue, buffer)->posted--;
 	count_down(&queue->station->loop->counters, rdma_srq_depth, 1);
 	if (unlikely(doubt_count(&queue->doubt)))
 		follow_doubt(queue, buffer);
+}
+
+void ring_recycle(struct rdma_queue *queue, struct rdma_buffer *buffer)
+{
 	if (unlikely(buffer->chunk->leaving))
 		come_home(queue, buffer);
 	else
-		buffer_push(ring->unposted, buffer);
+		buffer_push(ring_of(queue, buffer)->unposted, buffer);
 }
 
 uint32_t ring_spare(const struct rdma_queue *queue)

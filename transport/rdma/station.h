@@ -254,7 +254,9 @@ void queue_drain(struct rdma_queue *queue);
 
 /* Posts the ring's buffers again. `rdma` is needed only for a private ring. */
 void ring_refill(struct rdma_queue *queue, struct rdma_link *rdma);
-/* A buffer has completed, well or not, and has been dealt with. */
+/* A buffer has completed, well or not. First, since dealing with its frame may grant credits. */
+void ring_note_completion(struct rdma_queue *queue, const struct rdma_buffer *buffer);
+/* It has been dealt with. */
 void ring_recycle(struct rdma_queue *queue, struct rdma_buffer *buffer);
 /* The buffers that may still be promised. */
 uint32_t ring_spare(const struct rdma_queue *queue);
