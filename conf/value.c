@@ -177,11 +177,24 @@ static bool are_addresses(const char *list, size_t most)
 	return !found && count && count <= most;
 }
 
-static int check_gid(const struct option *option, const char *item, struct rmsg_error *why)
+/* The interface in a scope need not exist yet: it is looked up when a GID is chosen. */
+static void cut_scope(char *item)
+{
+	char *scope = strchr(item, '%');
+	size_t len = scope ? strcspn(scope, "/") : 0;
+
+	if (len > 1 && memchr(item, ':', (size_t)(scope - item)) && !strchr(scope + 1, '%'))
+		memmove(scope, scope + len, strlen(scope + len) + 1);
+}
+
+static int check_gid(const struct option *option, const char *given, struct rmsg_error *why)
 {
 	struct ip_subnet subnet;
+	char item[ITEM_MAX];
 	struct ip_addr addr;
 
+	text_copy(item, sizeof(item), given);
+	cut_scope(item);
 	if (strspn(item, "0123456789") == strlen(item))
 		return error_set(
 			why, -EINVAL,
