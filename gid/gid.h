@@ -21,18 +21,18 @@ enum gid_fabric {
 
 struct gid_row {
 	char device[GID_DEVICE_MAX];
-	uint8_t port;
-	uint32_t index;
-	/* The scope is always 0. */
-	struct ip_addr gid;
-	enum gid_fabric fabric;
 	char netdev[IF_NAMESIZE];
-	uint32_t interface;
-	bool active;
 	/* These three are 0 where a saved listing does not say. */
+	uint64_t node_guid;
 	uint16_t lid;
 	uint16_t mtu;
-	uint64_t node_guid;
+	/* The scope is always 0. */
+	struct ip_addr gid;
+	uint32_t index;
+	enum gid_fabric fabric;
+	uint32_t interface;
+	uint8_t port;
+	bool active;
 };
 
 /* Immutable once read, so any number of threads may share one. */
