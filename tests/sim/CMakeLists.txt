@@ -9,3 +9,24 @@ foreach(call malloc calloc realloc reallocarray aligned_alloc posix_memalign str
   target_link_options(rmsg_sim INTERFACE LINKER:--wrap=${call})
 endforeach()
 rmsg_strict(rmsg_sim)
+
+add_executable(rmsg-sim
+  run/cluster.c run/credits.c run/handles.c run/ledger.c run/main.c run/plan.c run/quiet.c
+  run/scale.c run/seeded.c run/sweep.c)
+target_link_libraries(rmsg-sim PRIVATE rmsg_sim)
+rmsg_strict(rmsg-sim)
+
+add_executable(test_sim_device test_device.c)
+target_compile_options(test_sim_device PRIVATE -Wall)
+target_link_libraries(test_sim_device PRIVATE rmsg_sim PkgConfig::CMOCKA)
+
+if(RMSG_SANITIZE)
+  set(seeds 200)
+else()
+  set(seeds 1000)
+endif()
+add_test(NAME sim.device COMMAND test_sim_device)
+add_test(NAME sim.seeds COMMAND rmsg-sim seeds 1 ${seeds})
+add_test(NAME sim.sweep COMMAND rmsg-sim sweep)
+add_test(NAME sim.scale COMMAND rmsg-sim scale 2000)
+set_tests_properties(sim.device sim.seeds sim.sweep sim.scale PROPERTIES LABELS sim TIMEOUT 600)

@@ -222,4 +222,13 @@ const struct sim_census *sim_srq_census(const struct ibv_srq *srq);
 /* Of a QP's private receive queue. */
 const struct sim_census *sim_qp_census(const struct ibv_qp *qp);
 
+/* Since the QP was made: sends posted, frames that began to arrive, and receive buffers lost. */
+struct sim_counts {
+	uint64_t sent;
+	uint64_t arrived;
+	uint32_t lost;
+};
+
+const struct sim_counts *sim_qp_counts(const struct ibv_qp *qp);
+
 #endif

@@ -141,6 +141,8 @@ int ibv_close_device(struct ibv_context *context)
 	object_close(&own->object);
 	fd_close(&own->async);
 	cds_list_del(&own->in_device);
+	if (own->device->returning)
+		sim_nic_set_present(own->device->nic, true);
 	world_free(own);
 	return 0;
 }

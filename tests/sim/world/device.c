@@ -246,7 +246,9 @@ void sim_nic_set_present(struct sim_nic *nic, bool present)
 	struct device *device = device_of(nic);
 	struct context *context;
 
-	if (device->present == present)
+	device->returning = present && !device->present && device->model->software &&
+			    !cds_list_empty(&device->contexts);
+	if (device->present == present || device->returning)
 		return;
 	sim_trace("fault: %s of %s %s", device->ibv.name, nic->host->name,
 		  present ? "returns" : "is removed");

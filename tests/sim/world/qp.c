@@ -280,3 +280,8 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 	own->state = qp->state = to;
 	return 0;
 }
+
+const struct sim_counts *sim_qp_counts(const struct ibv_qp *qp)
+{
+	return &((const struct qp *)qp)->counts;
+}

@@ -144,6 +144,7 @@ void receive_lose(struct qp *qp)
 {
 	sim_trace("QP %u loses a receive buffer", qp->ibv.qp_num);
 	qp->receives->census.filling--;
+	qp->counts.lost++;
 	count_loss(qp->receives);
 	world_free(qp->filling);
 	qp->filling = NULL;

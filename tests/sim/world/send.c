@@ -175,6 +175,7 @@ static enum arrival arrive(struct qp *qp, const struct work *work, struct qp *fa
 	}
 	if (!begun && !receive_take(far))
 		return NOT_READY;
+	far->counts.arrived += !begun;
 	if (work->len > far->filling->len) {
 		receive_complete(far, IBV_WC_LOC_LEN_ERR);
 		qp_enter_error(far);
@@ -334,6 +335,7 @@ int send_post(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **b
 		work->psn = qp->next_psn;
 		qp->next_psn = (qp->next_psn + packets(qp, work)) & PSN_MASK;
 		qp->send_slots_used++;
+		qp->counts.sent++;
 		cds_list_add_tail(&work->in_queue, &qp->unsent);
 		if (qp->state == IBV_QPS_ERR)
 			qp_flush_soon(qp);

@@ -48,6 +48,8 @@ struct device {
 	struct sim_nic *nic;
 	const struct model *model;
 	bool present;
+	/* Soft-RoCE's removal waits until every context is closed, and so does its return. */
+	bool returning;
 	uint32_t mtu;
 	uint16_t lid;
 	uint16_t pkeys[PKEYS_MAX];
@@ -142,6 +144,7 @@ struct qp {
 	bool signal_all;
 	struct gid source;
 	const struct sim_host *far_host;
+	struct sim_counts counts;
 
 	struct receive_queue own_queue;
 	struct receive_queue *receives;

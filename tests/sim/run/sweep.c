@@ -1,0 +1,117 @@
+/*
+ * The sweep: one exchange (start, handshake, fragmented messages both ways), run again and again
+ * with one fault a step later each time.
+ */
+#include "tests/sim/run/run.h"
+
+#define FRAGMENTED 40000
+
+static const enum sim_model models[] = { SIM_NO_RDMA,  SIM_MLX5,       SIM_RXE_6_1,
+					 SIM_RXE_6_12, SIM_INFINIBAND, SIM_NO_SRQ };
+
+enum pairing {
+	LOSSY,
+	LOSSLESS_CLIENT,
+	/* Both ends dial at once. */
+	LOSSLESS_PEERS,
+	PAIRINGS,
+};
+
+/* Each strikes the listener's side or the dialler's. */
+enum blow {
+	CUT,
+	BLACK_HOLE,
+	CORRUPTION,
+	RESTART,
+	/* Here the point counts calls instead of steps. */
+	FAILED_CALL,
+	BLOWS,
+};
+
+uint64_t sweep_variants(void)
+{
+	return ARRAY_SIZE(models) * PAIRINGS * BLOWS * 2;
+}
+
+static void build(enum sim_model model, enum pairing pairing)
+{
+	struct sim_network *network = sim_network_create();
+
+	run.ms_type = model == SIM_NO_RDMA ? "async+posix" : "async+rdma";
+	run.osds_lossless = run.clients_lossless = pairing != LOSSY;
+	run.largest = 100;
+	run.disturbed = true;
+	for (int i = 0; i < 2; i++) {
+		struct machine *machine = cluster_add_machine();
+
+		cluster_add_nic(machine, network, model);
+		node_set(cluster_add_node(machine, !i || pairing == LOSSLESS_PEERS),
+			 "ms_async_rdma_polling_us", "0");
+	}
+}
+
+static void begin_sending(const struct node *from, struct node *to)
+{
+	struct handle *handle;
+
+	if (!from->daemon || !to->is_osd)
+		return;
+	sim_enter(from->daemon->process);
+	handle = handle_connect(from->daemon, to);
+	if (handle) {
+		ledger_send(handle, 1, 10);
+		ledger_send(handle, 1, FRAGMENTED);
+		ledger_send(handle, 1, 0);
+		ledger_send(handle, 2, FRAGMENTED / 4);
+	}
+	sim_leave();
+}
+
+static void strike(enum blow blow, struct node *victim, const struct node *other)
+{
+	struct sim_host *from = victim->machine->host;
+	struct sim_host *to = other->machine->host;
+
+	if (blow == CUT)
+		sim_cut(from, to, SIM_ALL);
+	if (blow == BLACK_HOLE)
+		sim_block(from, to, SIM_ALL);
+	if (blow == CORRUPTION)
+		sim_corrupt(from, to, SIM_ALL);
+	if (blow == RESTART) {
+		daemon_kill(victim->daemon, true);
+		daemon_start(daemon_create(victim), true);
+	}
+}
+
+static bool point_reached(void *arg)
+{
+	return !run.open_sends || sim_stats()->steps >= *(const uint64_t *)arg;
+}
+
+bool sweep_run(uint64_t variant, uint64_t point)
+{
+	size_t side = variant % 2;
+	enum blow blow = variant / 2 % BLOWS;
+	uint64_t last = blow == FAILED_CALL ? UINT64_MAX : point;
+	bool struck;
+
+	cluster_begin(variant);
+	build(models[variant / 2 / BLOWS / PAIRINGS], variant / 2 / BLOWS % PAIRINGS);
+	for (size_t i = 0; i < 2; i++) {
+		struct daemon *daemon = daemon_create(&run.nodes[i]);
+
+		if (blow == FAILED_CALL && i == side)
+			sim_process_fail_nth(daemon->process, SIM_CALL_ANY, (uint32_t)point + 1);
+		daemon_start(daemon, blow != FAILED_CALL);
+	}
+	begin_sending(&run.nodes[1], &run.nodes[0]);
+	begin_sending(&run.nodes[0], &run.nodes[1]);
+	cluster_run_until(point_reached, &last, SIM_S);
+	struck = blow == FAILED_CALL ? sim_stats()->failed_calls : sim_stats()->steps == point;
+	strike(blow, &run.nodes[side], &run.nodes[!side]);
+	cluster_run_until(NULL, NULL, blow == BLACK_HOLE ? 12 * SIM_S : 10 * SIM_MS);
+	quiet_phase();
+	cluster_end();
+	return struck;
+}
