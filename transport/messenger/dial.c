@@ -340,14 +340,16 @@ void dial_finished(struct rmsg_connection *connection, bool replaced)
 	uint64_t now = loop_now(connection->loop);
 	bool second_best =
 		channel->transport || channel->link.choice.local || channel->link.choice.remote;
+	/* What the round passed over may have appeared since. */
+	bool look_again = channel->link.fading || (second_best && dialler->stale);
 
 	dial_cancel(connection);
 	if (replaced && dialler->proven)
 		dialler->moved_at = now;
 	dialler->proven = false;
-	if (channel->link.fading)
+	if (look_again)
 		dial_reconsider(connection);
-	if (!channel->dialled || !second_best || !dialler->cause || channel->link.fading)
+	if (!channel->dialled || !second_best || !dialler->cause || look_again)
 		return;
 	report_quietly(connection, channel->transport ? "using TCP" : "using another path",
 		       dialler->cause, dialler->detail);
