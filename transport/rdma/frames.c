@@ -49,11 +49,15 @@ static void wake(struct rdma_link *rdma)
 		loop_defer(rdma->loop, &rdma->control);
 }
 
+/* Each is woken once: one that still finds no buffer joins the list again at once. */
 static void feed_starving(struct rdma_station *station)
 {
-	while (unlikely(!cds_list_empty(&station->starving))) {
-		struct rdma_link *rdma =
-			cds_list_first_entry(&station->starving, struct rdma_link, starving);
+	CDS_LIST_HEAD(waiting);
+
+	cds_list_splice(&station->starving, &waiting);
+	CDS_INIT_LIST_HEAD(&station->starving);
+	while (!cds_list_empty(&waiting)) {
+		struct rdma_link *rdma = cds_list_first_entry(&waiting, struct rdma_link, starving);
 
 		stop_starving(rdma);
 		wake(rdma);
@@ -277,7 +281,8 @@ static void release_through(struct rdma_link *rdma, uint32_t count)
 			rdma->buffers_held--;
 		}
 	}
-	feed_starving(station);
+	if (unlikely(!cds_list_empty(&station->starving)))
+		feed_starving(station);
 }
 
 void frames_sent(struct rdma_link *rdma, uint32_t count)
