@@ -9,8 +9,10 @@
 #define READ_SPACING (50 * MILLISECONDS)
 /* The kernel fills a GID table some time after netlink has spoken, so look once more. */
 #define SECOND_LOOK (300 * MILLISECONDS)
-/* For doubts that nothing has announced, and for a host whose announcements we cannot hear. */
+/* For doubts that nothing has announced. */
 #define UNANNOUNCED_SPACING SECONDS
+/* For a host whose announcements we cannot hear. */
+#define DEAF_SPACING (5 * SECONDS)
 
 static struct rdma_host *host_of(struct monitor *monitor)
 {
@@ -95,6 +97,9 @@ static void host_read(struct job *job)
 		plan_read(monitor, 0, READ_SPACING);
 	else if (monitor->reading_announced)
 		plan_read(monitor, SECOND_LOOK, 0);
+	else if (!monitor->watches[PLATFORM_WATCH_NETWORK].events ||
+		 !monitor->watches[PLATFORM_WATCH_DEVICES].events)
+		plan_read(monitor, DEAF_SPACING, 0);
 }
 
 static void begin_read(struct timer *timer)
@@ -147,7 +152,7 @@ static void start(struct post *post)
 			log_write(
 				&runtime->log, RMSG_LOG_WARNING,
 				"cannot listen to netlink (%s), so a change of %s will be noticed "
-				"only when a link fails",
+				"only after some seconds",
 				strerror(-code),
 				i == PLATFORM_WATCH_NETWORK ? "address" : "device");
 	}
