@@ -6,6 +6,8 @@
 . "$(dirname "${BASH_SOURCE[0]}")/assert.sh"
 
 export CEPH_ARGS='--ms_type async+posix --public_addr 127.0.0.1'
+# Ports of its own, or a test that runs beside this one could take one that a daemon has just left.
+CEPH_ARGS+=" --ms_bind_port_min $((10000 + $$ % 400 * 50)) --ms_bind_port_max 32000"
 declare -A pid_of=()
 
 # start NAME ARG...: runs `rmsg ARG... --json` in the background, into NAME.out and NAME.err.

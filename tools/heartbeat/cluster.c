@@ -124,6 +124,15 @@ static void take_osd_event(struct member *member, const char *name, const json_t
 	}
 }
 
+static void relay_log(struct member *member, const char *line)
+{
+	/* As the daemons leave, each warns that it has lost its links to the others. */
+	if (member->cluster->stopping &&
+	    (strstr(line, "link failed") || strstr(line, "cannot connect")))
+		return;
+	view_say(member->cluster, true, "%s: %s", member->name, line);
+}
+
 static void on_line(struct child *child, bool is_stderr, const char *line)
 {
 	struct member *member = (struct member *)child;
@@ -131,7 +140,7 @@ static void on_line(struct child *child, bool is_stderr, const char *line)
 	json_t *event = is_stderr ? NULL : json_loads(line, 0, NULL);
 
 	if (!event) {
-		view_say(cluster, true, "%s: %s", member->name, line);
+		relay_log(member, line);
 		return;
 	}
 	if (cluster->events) {
