@@ -47,6 +47,18 @@ static int serve(struct cli *cli)
 	return pingpong_serve(cli->conf, cli->json, cli->flags[FLAG_LISTEN].string);
 }
 
+/* A queue of some thousand messages keeps the link busy; a longer one only spoils the caches. */
+static int shorten_queue(struct rmsg_conf *conf, const struct plan *plan)
+{
+	int64_t bytes = 2048 * (plan->sizes.max + INT64_C(256));
+	char text[24];
+
+	if (bytes >= option_integer(conf, "ms_send_queue_bytes"))
+		return CLI_OK;
+	snprintf(text, sizeof(text), "%" PRId64, bytes);
+	return option_default(conf, "ms_send_queue_bytes", text);
+}
+
 static int drive(struct cli *cli)
 {
 	const struct cli_value *value = cli->flags;
@@ -80,6 +92,8 @@ static int drive(struct cli *cli)
 				value[FLAG_SIZE].string, limit);
 	if (plan.stream && value[FLAG_DEPTH].given)
 		cli_warning("--depth has no effect with --stream: ms_window_bytes bounds a stream");
+	if (plan.stream && shorten_queue(cli->conf, &plan))
+		return CLI_FAILED;
 	return pingpong_drive(cli->conf, cli->json, &plan);
 }
 
