@@ -8,7 +8,7 @@ struct driver;
 struct event_base;
 
 /* Starts `loop`. With no `base`, it runs once driver_spawn() has been called. */
-int driver_create(struct loop *loop, struct event_base *base, struct driver **driver);
+int driver_create(struct loop *loop, struct event_base *base, struct driver **out);
 int driver_spawn(struct driver *driver);
 /* Ends the thread, if there is one, and waits for it. */
 void driver_join(struct driver *driver);

@@ -70,7 +70,7 @@ struct platform_job {
 
 struct platform_jobs;
 
-int platform_jobs_create(struct platform_jobs **jobs);
+int platform_jobs_create(struct platform_jobs **out);
 /* Any thread. Cannot fail. */
 void platform_jobs_submit(struct platform_jobs *jobs, struct platform_job *job);
 /* Waits for the jobs that were submitted. */

@@ -354,7 +354,7 @@ void dial_finished(struct rmsg_connection *connection, bool replaced)
 	report_quietly(connection, channel->transport ? "using TCP" : "using another path",
 		       dialler->cause, dialler->detail);
 	/* A path that fails again soon after a move back must prove itself for longer. */
-	if (!dialler->moved_at || now - dialler->moved_at > 2 * FAILBACK_PATIENCE * interval)
+	if (!dialler->moved_at || now - dialler->moved_at > interval * 2 * FAILBACK_PATIENCE)
 		dialler->failback_delay = 0;
 	lengthen_failback(connection);
 	plan(connection, dialler->failback_delay);

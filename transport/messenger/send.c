@@ -146,7 +146,7 @@ static uint8_t *append(uint8_t *to, const void *from, size_t len)
 	return len ? mempcpy(to, from, len) : to;
 }
 
-static int copy_segments(struct letter *letter)
+static int copy_segments(struct letter *letter, size_t pieces)
 {
 	struct send *send = &letter->send;
 	uint8_t *start = letter->inline_copy;
@@ -158,8 +158,8 @@ static int copy_segments(struct letter *letter)
 		return -ENOMEM;
 	middle = append(start, send->front, send->header.len[0]);
 	at = data = append(middle, send->middle, send->header.len[1]);
-	for (const struct iovec *piece = send->pieces; at < start + send->total; piece++)
-		at = append(at, piece->iov_base, piece->iov_len);
+	for (size_t i = 0; i < pieces; i++)
+		at = append(at, send->pieces[i].iov_base, send->pieces[i].iov_len);
 	send->front = start;
 	send->middle = middle;
 	letter->data = (struct iovec){ data, send->header.len[2] };
@@ -209,7 +209,7 @@ static inline int submit(struct rmsg_connection *connection, const struct rmsg_o
 		return -ENOMEM;
 	code = describe(letter, message, settings->max_message_size);
 	if (!code && message->flags & RMSG_SEND_COPY)
-		code = copy_segments(letter);
+		code = copy_segments(letter, MAX(message->data_iovcnt, 1));
 	if (!code)
 		code = reserve(connection, &letter->send, settings->send_queue_bytes);
 	if (unlikely(code)) {

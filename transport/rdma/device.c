@@ -57,7 +57,8 @@ void devices_prune(struct rdma_host *host, const struct rmsg_inventory *inventor
 	cds_list_for_each_entry_safe(device, next, &host->devices, entry) {
 		if (inventory && gid_inventory_has_device(inventory, device->name))
 			continue;
-		any_gone = device->gone = inventory;
+		any_gone = inventory != NULL;
+		device->gone = any_gone;
 		unlist(device);
 	}
 	pthread_mutex_unlock(&host->lock);

@@ -243,7 +243,7 @@ bool station_grow_for_speed(struct rdma_station *station, struct rdma_pool *pool
 
 /* queue.c */
 
-int queue_create(struct rdma_station *station, uint32_t links, struct rdma_queue **queue,
+int queue_create(struct rdma_station *station, uint32_t links, struct rdma_queue **out,
 		 struct rmsg_error *error);
 void queue_destroy(struct rdma_queue *queue);
 struct rdma_link *queue_link_by_tag(const struct rdma_queue *queue, uint32_t tag);

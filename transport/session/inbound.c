@@ -2,7 +2,7 @@
 #include "transport/session/lanes.h"
 
 /* Acknowledging this often keeps a stream's window open without a frame for every message. */
-#define ACK_EVERY_BYTES (256 * 1024)
+#define ACK_EVERY_BYTES UINT64_C(262144)
 
 static uint64_t cost_of(const struct wire_header *header)
 {

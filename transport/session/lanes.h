@@ -6,9 +6,9 @@
 #include "common/util.h"
 #include "transport/session/session.h"
 
-static inline uint8_t lane_bit(unsigned int lane)
+static inline uint8_t lane_bit(unsigned int index)
 {
-	return (uint8_t)(1U << lane);
+	return (uint8_t)(1U << index);
 }
 
 static inline bool outbound_can_send(const struct out_lane *lane)
@@ -16,17 +16,17 @@ static inline bool outbound_can_send(const struct out_lane *lane)
 	return lane->cursor && !lane->held && (lane->offset || lane->in_flight < lane->window);
 }
 
-void outbound_init(struct session *session, unsigned int lane);
+void outbound_init(struct session *session, unsigned int index);
 /* Completes a lane's sends, after the lane itself has been started afresh. */
 void outbound_fail(struct session *session, const struct out_lane *old, enum rmsg_cause cause);
-void outbound_rewind(struct session *session, unsigned int lane, uint64_t number, uint64_t window);
+void outbound_rewind(struct session *session, unsigned int index, uint64_t number, uint64_t window);
 /* Returns whether it wrote anything. */
-bool outbound_fill(struct session *session, unsigned int lane, struct wire_writer *frame);
-const char *outbound_ack(struct session *session, unsigned int lane, uint64_t count);
+bool outbound_fill(struct session *session, unsigned int index, struct wire_writer *frame);
+const char *outbound_ack(struct session *session, unsigned int index, uint64_t count);
 const char *outbound_resume(struct session *session, const struct wire_record *record);
 
 /* Forgets all that has not been delivered. */
-void inbound_clear(struct session *session, unsigned int lane);
+void inbound_clear(struct session *session, unsigned int index);
 const char *inbound_message(struct session *session, const struct wire_record *record);
 const char *inbound_fragment(struct session *session, const struct wire_record *record);
 

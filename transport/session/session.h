@@ -197,7 +197,7 @@ void session_drop_held(struct session *session);
 /* The most urgent lane that has declined a message and not yet asked for it again, or -1. */
 int session_declined_lane(const struct session *session);
 /* Asks for it again. The peer may send `window` bytes before it waits for acknowledgements. */
-void session_resume(struct session *session, unsigned int lane, uint32_t window);
+void session_resume(struct session *session, unsigned int index, uint32_t window);
 
 /* greeting.c: which session a new link belongs to. */
 
