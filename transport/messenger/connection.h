@@ -56,10 +56,11 @@ struct dialler {
 struct allowance {
 	struct throttle_waiter waiter;
 	bool waiting;
+	/* Some lane had yet to ask for a declined message, when last looked at. */
+	bool behind;
 	unsigned int lane;
-	/* What must be given back, and how much of it the lane has yet to use. */
+	/* What the lane has yet to use, or else give back. */
 	uint64_t taken;
-	uint64_t left;
 	uint64_t since;
 };
 

@@ -17,7 +17,7 @@ static void give_back(struct rmsg_connection *connection)
 	struct allowance *allowance = &connection->allowance;
 
 	throttle_give(connection->messenger->throttle, allowance->taken);
-	allowance->taken = allowance->left = 0;
+	allowance->taken = 0;
 }
 
 static bool spend_allowance(struct rmsg_connection *connection, const struct wire_header *header)
@@ -26,12 +26,18 @@ static bool spend_allowance(struct rmsg_connection *connection, const struct wir
 
 	if (likely(!allowance->taken) || allowance->lane != header->lane)
 		return false;
-	if (allowance->left < message_cost(header)) {
+	if (allowance->taken < message_cost(header)) {
 		give_back(connection);
 		return false;
 	}
-	allowance->left -= message_cost(header);
+	allowance->taken -= message_cost(header);
 	return true;
+}
+
+static bool take_room(struct rmsg_connection *connection, const struct wire_header *header)
+{
+	return spend_allowance(connection, header) ||
+	       throttle_try_take(connection->messenger->throttle, message_cost(header));
 }
 
 static bool deliver(struct session *session, struct rmsg_message *message)
@@ -42,13 +48,20 @@ static bool deliver(struct session *session, struct rmsg_message *message)
 	if (unlikely(is_stopped(connection)))
 		return false;
 	/* One with memory of its own has been counted already. */
-	if (!message->allocated && !spend_allowance(connection, &message->header) &&
-	    !throttle_is_open(messenger->throttle))
-		return false;
+	if (!message->allocated) {
+		bool keeping_up = throttle_is_keeping_up(messenger->throttle);
+
+		if (unlikely(!keeping_up || connection->allowance.taken))
+			message->prepaid = take_room(connection, &message->header);
+		if (unlikely(!keeping_up && !message->prepaid))
+			return false;
+	}
 	message->account = messenger->throttle;
 	counter_add(&connection->received, 1);
 	count_up(session->counters, messages_received, 1);
 	dispatch(messenger, message, connection, message);
+	if (unlikely(message->prepaid))
+		throttle_give(messenger->throttle, message_cost(&message->header));
 	return true;
 }
 
@@ -61,9 +74,7 @@ static struct rmsg_message *allocate(struct session *session, const struct wire_
 
 	if (is_stopped(connection) && cost > SESSION_HOLD_BYTES)
 		return NULL;
-	if (spend_allowance(connection, header))
-		connection->allowance.taken -= cost;
-	else if (!throttle_try_take(throttle, cost))
+	if (!take_room(connection, header))
 		return NULL;
 	message = message_create(throttle, header);
 	/* Asking again at once would spin. A new link comes after a backoff. */
@@ -114,6 +125,7 @@ void delivery_pursue(struct rmsg_connection *connection, bool drained)
 	const struct in_lane *in = connection->session.in;
 	int lane = session_declined_lane(&connection->session);
 
+	allowance->behind = lane >= 0;
 	/* The lane has sent all that it has, or has been declined again. */
 	if (allowance->taken &&
 	    (in[allowance->lane].wanted || (drained && !in[allowance->lane].declined)))
@@ -136,7 +148,7 @@ void delivery_granted(struct rmsg_connection *connection)
 	if (!granted)
 		return;
 	allowance->waiting = false;
-	allowance->taken = allowance->left = granted;
+	allowance->taken = granted;
 	allowance->since = loop_now(connection->loop);
 	/* The window starts small, since whatever it lets through may be declined again. */
 	session_resume(&connection->session, allowance->lane, SESSION_HOLD_BYTES);

@@ -59,7 +59,9 @@ int rmsg_message_retain(const struct rmsg_message *message, struct rmsg_message 
 		atomic_fetch_add(&stored_of(message)->references, 1);
 		*kept = &stored_of(message)->message;
 	} else {
-		throttle_force_take(throttle, message_cost(&message->header));
+		if (!message->prepaid)
+			throttle_force_take(throttle, message_cost(&message->header));
+		((struct rmsg_message *)message)->prepaid = false;
 		*kept = message_create(throttle, &message->header);
 		if (!*kept)
 			return -ENOMEM;

@@ -38,14 +38,12 @@ void throttle_retain(struct throttle *throttle);
 void throttle_release(struct throttle *throttle);
 
 /*
- * Whether a message that needs no memory of its own may be delivered. While the application holds
- * nothing it is keeping up, and the others' large messages are no reason to stop.
+ * While the application holds nothing it is keeping up, and the others' large messages are no
+ * reason to stop one that needs no memory of its own.
  */
-static inline bool throttle_is_open(struct throttle *throttle)
+static inline bool throttle_is_keeping_up(struct throttle *throttle)
 {
-	return !atomic_load_explicit(&throttle->retained, memory_order_relaxed) ||
-	       (!atomic_load_explicit(&throttle->waiting, memory_order_relaxed) &&
-		atomic_load_explicit(&throttle->used, memory_order_relaxed) < throttle->limit);
+	return !atomic_load_explicit(&throttle->retained, memory_order_relaxed);
 }
 
 bool throttle_try_take(struct throttle *throttle, uint64_t bytes);

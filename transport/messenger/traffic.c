@@ -39,7 +39,8 @@ void traffic_receive(struct rmsg_connection *connection, struct wire_reader *fra
 	}
 	if (news.drained && session->ack_due && !connection->interactive)
 		session->due |= SESSION_DUE_ACKS;
-	if (unlikely(session->hold_due || connection->allowance.taken))
+	if (unlikely(session->hold_due || connection->allowance.taken ||
+		     connection->allowance.behind))
 		delivery_pursue(connection, news.drained);
 	traffic_schedule(connection);
 }

@@ -40,6 +40,8 @@ struct rmsg_message {
 	struct rmsg_message *next;
 	/* Whose bytes these count as; the session does not look. */
 	void *account;
+	/* Of one that is lent in place: the account has room set aside, in case it is retained. */
+	bool prepaid;
 };
 
 /* None of these may call into the session, except to queue a send. */

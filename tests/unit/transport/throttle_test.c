@@ -35,11 +35,11 @@ static void small_messages_cannot_starve_a_large_one(void **state)
 
 	(void)state;
 	throttle_force_take(throttle, 800);
-	throttle->retained = 1;
-	assert_true(throttle_is_open(throttle));
+	assert_true(throttle_try_take(throttle, 1));
+	throttle_give(throttle, 1);
 	throttle_wait(throttle, &large.waiter, 400);
 	throttle_wait(throttle, &small.waiter, 1);
-	assert_false(throttle_is_open(throttle) || throttle_try_take(throttle, 1) || small.wakes);
+	assert_false(throttle_try_take(throttle, 1) || small.wakes);
 	throttle_give(throttle, 200);
 	assert_true(large.wakes == 1 && !small.wakes);
 	assert_int_equal(throttle_collect(throttle, &large.waiter, false), 400);
