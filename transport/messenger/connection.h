@@ -107,6 +107,8 @@ struct rmsg_connection {
 	struct allowance allowance;
 	/* 0 while not paused. */
 	uint64_t paused_since;
+	/* Armed while it is paused with messages in the throttle. */
+	struct timer yield;
 	struct liveness liveness;
 	struct timer tick;
 	uint64_t last_message;

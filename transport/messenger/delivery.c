@@ -1,6 +1,9 @@
 /* Received messages on their way to the dispatcher: the pause and the dispatch throttle. */
 #include "transport/messenger/connection.h"
 
+/* How soon a paused connection gives up room in the throttle that another is waiting for. */
+#define YIELD_DELAY (5 * MILLISECONDS)
+
 static struct rmsg_connection *connection_of(struct session *session)
 {
 	return container_of(session, struct rmsg_connection, session);
@@ -18,6 +21,29 @@ static void give_back(struct rmsg_connection *connection)
 
 	throttle_give(connection->messenger->throttle, allowance->taken);
 	allowance->taken = 0;
+}
+
+static void plan_to_yield(struct rmsg_connection *connection)
+{
+	if (!connection->yield.armed)
+		loop_timer_after(connection->loop, &connection->yield, YIELD_DELAY);
+}
+
+/* A short pause that holds nobody up keeps its messages, so that they need not be sent again. */
+static void on_yield(struct timer *timer)
+{
+	struct rmsg_connection *connection = container_of(timer, struct rmsg_connection, yield);
+	uint64_t patience = connection_settings(connection)->keepalive_interval / 2;
+
+	if (!connection->paused_since || !session_holds_messages(&connection->session))
+		return;
+	if (connection->messenger->throttle->waiting ||
+	    loop_now(connection->loop) - connection->paused_since >= patience) {
+		session_drop_held(&connection->session);
+		traffic_schedule(connection);
+	} else {
+		plan_to_yield(connection);
+	}
 }
 
 static bool spend_allowance(struct rmsg_connection *connection, const struct wire_header *header)
@@ -76,6 +102,8 @@ static struct rmsg_message *allocate(struct session *session, const struct wire_
 		return NULL;
 	if (!take_room(connection, header))
 		return NULL;
+	if (unlikely(connection->paused_since))
+		plan_to_yield(connection);
 	message = message_create(throttle, header);
 	/* Asking again at once would spin. A new link comes after a backoff. */
 	if (!message)
@@ -106,6 +134,7 @@ static void wake(struct throttle_waiter *waiter)
 void delivery_init(struct rmsg_connection *connection)
 {
 	connection->allowance.waiter.wake = wake;
+	connection->yield.fire = on_yield;
 }
 
 void delivery_withdraw(struct rmsg_connection *connection)
@@ -117,6 +146,7 @@ void delivery_withdraw(struct rmsg_connection *connection)
 			throttle_collect(connection->messenger->throttle, &allowance->waiter, true);
 	allowance->waiting = false;
 	give_back(connection);
+	loop_timer_cancel(connection->loop, &connection->yield);
 }
 
 void delivery_pursue(struct rmsg_connection *connection, bool drained)
@@ -172,6 +202,8 @@ void delivery_follow_pause(struct rmsg_connection *connection)
 	delivery_withdraw(connection);
 	if (!connection->paused_since)
 		connection->paused_since = loop_now(connection->loop);
+	if (session_holds_messages(session))
+		plan_to_yield(connection);
 }
 
 /* Room that a connection holds and does not use is given up, so that its neighbours can have it. */
@@ -180,8 +212,6 @@ void delivery_tick(struct rmsg_connection *connection)
 	uint64_t patience = connection_settings(connection)->keepalive_interval;
 	uint64_t now = loop_now(connection->loop);
 
-	if (connection->paused_since && now - connection->paused_since >= patience / 2)
-		session_drop_held(&connection->session);
 	if (connection->allowance.taken && now - connection->allowance.since >= 2 * patience)
 		give_back(connection);
 	delivery_pursue(connection, false);

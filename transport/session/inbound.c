@@ -195,3 +195,11 @@ bool session_has_undelivered(const struct session *session)
 	}
 	return false;
 }
+
+bool session_holds_messages(const struct session *session)
+{
+	for (unsigned int index = 0; index < WIRE_LANES; index++)
+		if (session->in[index].expected != session->in[index].delivered)
+			return true;
+	return false;
+}

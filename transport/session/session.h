@@ -192,6 +192,8 @@ bool session_has_sends(const struct session *session);
 
 /* Whether a message has begun to arrive, or been declined, and is yet to be delivered. */
 bool session_has_undelivered(const struct session *session);
+/* Whether any has memory here: waiting, or partly arrived. */
+bool session_holds_messages(const struct session *session);
 /* Delivers the messages that have been waiting, for as long as they are taken. */
 void session_deliver_held(struct session *session);
 /* Drops them instead, to be sent again. */
