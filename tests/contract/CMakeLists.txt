@@ -1,0 +1,26 @@
+# The same scenarios, on the kernel's transports and on the simulated device.
+add_library(contract_scenarios OBJECT
+  harness/main.c harness/node.c harness/seqpacket.c harness/stream.c
+  scenarios/closing.c scenarios/dialling.c scenarios/faults.c scenarios/messages.c
+  scenarios/policies.c scenarios/pressure.c scenarios/races.c scenarios/scenario.c)
+target_include_directories(contract_scenarios
+  PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+add_executable(contract harness/stage_real.c)
+target_link_libraries(contract PRIVATE contract_scenarios rmsg::rmsg)
+add_executable(contract_sim harness/stage_sim.c)
+target_link_libraries(contract_sim PRIVATE contract_scenarios rmsg_sim)
+foreach(target contract_scenarios contract contract_sim)
+  rmsg_strict(${target})
+endforeach()
+
+function(contract_test name)
+  add_test(NAME contract.${name} COMMAND ${ARGN})
+  set_tests_properties(contract.${name} PROPERTIES LABELS contract TIMEOUT 600)
+endfunction()
+
+foreach(backend tcp seqpacket)
+  contract_test(${backend} contract ${backend})
+endforeach()
+foreach(model mlx5 rxe-6.1 rxe-6.12 infiniband no-srq small)
+  contract_test(sim.${model} contract_sim ${model})
+endforeach()

@@ -1,0 +1,143 @@
+/* Runs each scenario in a process of its own, and shows the log of one that fails. */
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "tests/contract/scenarios/scenario.h"
+
+#define ARGUMENTS_MAX 64
+#define SCENARIO_SECONDS 200
+#define LOG_TAIL 6000
+/* A scenario's exit statuses, besides 0 and 1. */
+#define EXIT_USAGE 2
+#define EXIT_NOT_FOR_BACKEND 3
+
+static const struct scenario *const groups[] = {
+	message_scenarios, policy_scenarios,   race_scenarios,	dialling_scenarios,
+	closing_scenarios, pressure_scenarios, fault_scenarios,
+};
+
+struct request {
+	const char *backend;
+	uint64_t seed;
+	char *overrides[ARGUMENTS_MAX];
+	/* Names and their prefixes. Empty means all. */
+	char *names[ARGUMENTS_MAX];
+};
+
+static int play(const struct request *request, const struct scenario *scenario)
+{
+	const struct backend *chosen = stage_begin(request->backend, request->seed);
+
+	if (!chosen)
+		return EXIT_USAGE;
+	if (scenario->transport && strcmp(scenario->transport, chosen->transport) != 0) {
+		stage_end();
+		return EXIT_NOT_FOR_BACKEND;
+	}
+	alarm(SCENARIO_SECONDS);
+	nodes_begin(chosen, request->overrides);
+	scenario->run();
+	nodes_end();
+	streams_end();
+	stage_end();
+	return 0;
+}
+
+static void show_tail(int log)
+{
+	char text[LOG_TAIL];
+	off_t size = lseek(log, 0, SEEK_END);
+	ssize_t len = pread(log, text, sizeof(text), MAX(size - LOG_TAIL, 0));
+
+	if (len > 0)
+		fwrite(text, 1, (size_t)len, stdout);
+}
+
+static int run(const struct request *request, const struct scenario *scenario)
+{
+	int log = memfd_create("log", MFD_CLOEXEC);
+	struct timespec start, end;
+	int status;
+	pid_t child;
+
+	clock_gettime(CLOCK_MONOTONIC, &start);
+	fflush(stdout);
+	child = fork();
+	check(log >= 0 && child >= 0);
+	if (!child) {
+		if (!getenv("CONTRACT_TRACE"))
+			dup2(log, STDERR_FILENO);
+		exit(play(request, scenario));
+	}
+	check_equal(waitpid(child, &status, 0), child);
+	clock_gettime(CLOCK_MONOTONIC, &end);
+	status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+	if (!status) {
+		printf("ok   %s (%ld ms)\n", scenario->name,
+		       (end.tv_sec - start.tv_sec) * 1000 +
+			       (end.tv_nsec - start.tv_nsec) / 1000000);
+	} else if (status != EXIT_USAGE && status != EXIT_NOT_FOR_BACKEND) {
+		show_tail(log);
+		printf("FAIL %s (status %d); replay with: %s %s --seed=%llu", scenario->name,
+		       status, program_invocation_name, request->backend,
+		       (unsigned long long)request->seed);
+		for (char *const *option = request->overrides; *option; option++)
+			printf(" %s", *option);
+		printf(" %s\n", scenario->name);
+	}
+	close(log);
+	return status;
+}
+
+static bool is_wanted(const struct request *request, const struct scenario *scenario)
+{
+	for (char *const *name = request->names; *name; name++)
+		if (!strncmp(scenario->name, *name, strlen(*name)))
+			return true;
+	return !*request->names;
+}
+
+static int usage(void)
+{
+	fprintf(stderr,
+		"usage: %s BACKEND [--seed=N] [OPTION=VALUE...] [SCENARIO...]\n"
+		"BACKEND is %s. The start of a scenario's name will do.\n"
+		"With CONTRACT_TRACE set, the log is shown as it is written.\n",
+		program_invocation_name, stage_usage);
+	return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	struct request request = { .backend = argv[1], .seed = 1 };
+	char **override = request.overrides;
+	char **name = request.names;
+	unsigned int passed = 0, failed = 0;
+
+	if (argc < 2 || argc > ARGUMENTS_MAX)
+		return usage();
+	for (char **arg = argv + 2; *arg; arg++) {
+		if (!strncmp(*arg, "--seed=", 7))
+			request.seed = strtoull(*arg + 7, NULL, 0);
+		else if (strchr(*arg, '='))
+			*override++ = *arg;
+		else
+			*name++ = *arg;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
+		for (const struct scenario *scenario = groups[i]; scenario->name; scenario++) {
+			int status = is_wanted(&request, scenario) ? run(&request, scenario) :
+								     EXIT_NOT_FOR_BACKEND;
+
+			if (status == EXIT_USAGE)
+				return usage();
+			passed += !status;
+			failed += status && status != EXIT_NOT_FOR_BACKEND;
+		}
+	}
+	printf("%u passed, %u failed\n", passed, failed);
+	return failed || !passed;
+}

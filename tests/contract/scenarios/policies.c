@@ -1,0 +1,316 @@
+/* What each policy does when a link or a session ends. */
+#include "tests/contract/scenarios/scenario.h"
+
+#define IDLE_OPTIONS NEVER_SILENT "ms_connection_idle_timeout=100"
+#define IDLE_TIMEOUT (100 * SECONDS)
+#define SESSION_TIMEOUT (60 * SECONDS)
+
+/* A refusal is not retried within the scenario. */
+#define ONE_TRY "ms_initial_backoff=1000 ms_max_backoff=1000"
+
+/* One messenger can have a policy for each type, but a node has one for all. */
+static void policies_must_match(void)
+{
+	static const enum pairing pairings[] = { LOSSY, LOSSLESS, PEERS };
+	struct node *servers[3];
+
+	for (size_t i = 0; i < 3; i++)
+		servers[i] = start_server(pairings[i], NULL);
+	for (size_t i = 0; i < 3; i++) {
+		struct node *client = start_client(pairings[i], ONE_TRY);
+
+		for (size_t j = 0; j < 3; j++) {
+			const unsigned int faults = client->faults;
+			const unsigned int accepts = servers[j]->accepts;
+			struct stream *out = stream_to(client, servers[j]);
+
+			stream_send(out, 1, 10);
+			await(out->completed || client->faults > faults);
+			stream_call(out, rmsg_connection_mark_down);
+			await(has_closed(out->connection));
+			check_equal(out->acknowledged, i == j);
+			check_equal(out->never_sent, i != j);
+			check_equal(servers[j]->accepts - accepts, i == j);
+			if (i != j) {
+				check_equal(client->fault_cause, RMSG_CAUSE_REJECTED);
+				check_contains(client->fault_detail, "policies differ");
+			}
+		}
+		check_equal(client->refusals, 0);
+		node_stop(client);
+	}
+}
+
+static void servers_never_dial(void)
+{
+	for (enum pairing pairing = LOSSY; pairing <= LOSSLESS; pairing++) {
+		struct node *server = start_server(pairing, NULL);
+		const struct rmsg_peer peer = { .size = sizeof(peer),
+						.name = "client.1",
+						.addresses = server->address };
+		struct rmsg_connection *connection;
+		struct rmsg_error error;
+
+		as(server, check_equal(rmsg_connect(server->messenger, &peer, &connection, &error),
+				       -EPERM));
+		check_contains(error.text, "never dials");
+	}
+}
+
+static void stateless_server_forgets(void)
+{
+	const struct pair pair = start_pair(LOSSY, NULL);
+
+	check(!status_of(pair.out->connection).lossless);
+	node_hold(pair.client);
+	stream_send(pair.back, 3, 100);
+	fall_silent(pair.client, pair.server);
+	await(pair.server->closes == 1);
+	check(pair.server->resets == 1 && pair.server->close_cause == RMSG_CAUSE_SILENT);
+	check(pair.back->unknown == 3 && pair.back->cause == RMSG_CAUSE_SILENT);
+	check_equal(stream_try(pair.back, RMSG_PRIORITY_DEFAULT, 1), -ENOTCONN);
+	check_equal(node_connections(pair.server), 0);
+
+	node_release(pair.client);
+	await(pair.client->resets == 1 && pair.client->connects == 2);
+	stream_prove(pair.out);
+	check(pair.server->accepted != pair.back->connection);
+	check_equal(pair.client->closes + pair.client->remote_resets, 0);
+}
+
+static void lossy_client_does_not_replay(void)
+{
+	const struct pair pair = start_pair(LOSSY, NULL);
+
+	node_hold(pair.server);
+	stream_send(pair.out, 3, 100);
+	fall_silent(pair.server, pair.client);
+	await(pair.client->resets == 1);
+	check_equal(pair.client->reset_cause, RMSG_CAUSE_SILENT);
+	check(pair.out->unknown == 3 && pair.out->cause == RMSG_CAUSE_SILENT);
+	node_release(pair.server);
+	stream_prove(pair.out);
+	await(pair.server->closes == 1);
+	check_equal(node_counter(pair.client, "messages_replayed"), 0);
+	check_equal(node_connections(pair.server), 1);
+}
+
+static void stateful_server_waits_for_its_client(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, NULL);
+
+	node_hold(pair.client);
+	stream_send_mixed(pair.back, 20, 100 * KIB);
+	fall_silent(pair.client, pair.server);
+	stream_send_mixed(pair.back, 20, 100 * KIB);
+	stream_call(pair.back, rmsg_connection_redial);
+	pass_time(SESSION_TIMEOUT);
+	check_equal(stream_state(pair.back), RMSG_STATE_STANDBY);
+	check_equal(pair.server->faults, 1);
+
+	/* The client has nothing to send, and dials all the same. */
+	node_release(pair.client);
+	stream_drain(pair.back);
+	await(pair.server->accepts == 2 && pair.client->connects == 2);
+	check(pair.server->accepted == pair.back->connection);
+	check_equal(status_of(pair.out->connection).reconnects, 1);
+	check_unbroken(&pair);
+}
+
+static void lossless_client_replays(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, NULL);
+
+	node_hold(pair.server);
+	stream_send(pair.out, 1, 2 * MIB);
+	stream_send_mixed(pair.out, 50, 20 * KIB);
+	fall_silent(pair.server, pair.client);
+	check_equal(stream_state(pair.out), RMSG_STATE_CONNECTING);
+	check_equal(pair.out->completed, 1);
+	node_release(pair.server);
+	stream_drain(pair.out);
+	check_unbroken(&pair);
+}
+
+static void stand_by(const struct pair *pair)
+{
+	fall_silent(pair->server, pair->client);
+	node_release(pair->server);
+	await(stream_state(pair->back) == RMSG_STATE_STANDBY);
+	linger();
+	check_equal(stream_state(pair->out), RMSG_STATE_STANDBY);
+}
+
+static void peers_stand_by_and_wake_on_send(void)
+{
+	const struct pair pair = start_pair(PEERS, NULL);
+
+	stand_by(&pair);
+	check_equal(pair.client->connects + pair.server->connects, 1);
+	/* This end was never told where its peer listens. */
+	stream_prove(pair.back);
+	check(pair.server->connects == 1 && pair.client->accepted == pair.out->connection);
+	stand_by(&pair);
+	stream_prove(pair.out);
+	check_equal(pair.client->connects, 2);
+	stand_by(&pair);
+	stream_call(pair.out, rmsg_connection_redial);
+	await(pair.client->connects == 3);
+	check_unbroken(&pair);
+}
+
+static void meet_restarted_server(enum pairing pairing)
+{
+	const struct pair pair = start_pair(pairing, NULL);
+	struct node *server;
+
+	stream_call(pair.back, rmsg_connection_pause);
+	stream_send(pair.out, 3, 100);
+	await(node_counter(pair.server, "throttled_bytes"));
+	node_hold(pair.client);
+	server = node_restart(pair.server);
+	node_release(pair.client);
+	await(pair.client->remote_resets == 1);
+	check(pair.out->unknown == 3 && pair.out->cause == RMSG_CAUSE_PEER_RESET);
+	stream_prove(pair.out);
+	check_equal(server->messages, 1);
+	check(status_of(pair.out->connection).peer_nonce == server->nonce);
+	check(server->nonce != pair.server->nonce);
+	check(pair.client->remote_resets == 1 && !pair.client->resets && !server->remote_resets);
+}
+
+static void remote_reset_by_a_restarted_server(void)
+{
+	meet_restarted_server(LOSSLESS);
+}
+
+static void remote_reset_by_a_restarted_peer(void)
+{
+	meet_restarted_server(PEERS);
+}
+
+static void remote_reset_by_a_peer_that_dials(void)
+{
+	const struct pair pair = start_pair(PEERS, NULL);
+	struct node *client = node_restart(pair.client);
+
+	stream_prove(stream_to(client, pair.server));
+	check(pair.server->remote_resets == 1 && pair.server->accepted == pair.back->connection);
+	stream_prove(pair.back);
+	check_equal(client->remote_resets + pair.server->closes, 0);
+}
+
+static void remote_reset_by_a_mark_down(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, NULL);
+	struct stream *again;
+
+	stream_call(pair.back, rmsg_connection_mark_down);
+	await(pair.client->remote_resets == 1);
+	stream_prove(pair.out);
+	check(pair.server->accepted != pair.back->connection && !pair.server->remote_resets);
+
+	stream_call(pair.out, rmsg_connection_mark_down);
+	again = stream_to(pair.client, pair.server);
+	stream_prove(again);
+	check(pair.server->remote_resets == 1 && pair.client->remote_resets == 1);
+	check_equal(node_connections(pair.server), 1);
+}
+
+static void idle_lossy_connection_ends(void)
+{
+	const struct pair pair = start_pair(LOSSY, IDLE_OPTIONS);
+
+	for (int i = 0; i < 3; i++) {
+		pass_time(IDLE_TIMEOUT / 2);
+		stream_prove(pair.out);
+	}
+	check_unbroken(&pair);
+	pass_time(IDLE_TIMEOUT + 5 * SECONDS);
+	await(pair.client->resets && pair.server->closes);
+	check(pair.client->reset_cause == RMSG_CAUSE_IDLE);
+	check(pair.server->close_cause == RMSG_CAUSE_IDLE);
+	linger();
+	check_equal(stream_state(pair.out), RMSG_STATE_STANDBY);
+	stream_prove(pair.out);
+	check_equal(pair.client->faults + pair.server->faults, 0);
+}
+
+static void idle_peers_keep_their_session(void)
+{
+	const struct pair pair = start_pair(PEERS, IDLE_OPTIONS);
+
+	pass_time(IDLE_TIMEOUT + 5 * SECONDS);
+	await(stream_state(pair.out) == RMSG_STATE_STANDBY &&
+	      stream_state(pair.back) == RMSG_STATE_STANDBY);
+	await(!node_counter(pair.client, "rdma_qps") && !node_counter(pair.server, "rdma_qps"));
+	stream_prove(pair.back);
+	check_equal(pair.client->faults + pair.server->faults, 0);
+	check_unbroken(&pair);
+}
+
+static void idle_client_keeps_its_server_in_reach(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, IDLE_OPTIONS);
+
+	pass_time(2 * IDLE_TIMEOUT);
+	stream_prove(pair.back);
+	check_equal(pair.client->connects, 1);
+}
+
+static void expiry_of_a_server_that_never_returns(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, "ms_session_timeout=60 ms_max_backoff=10");
+	uint64_t lost_at;
+
+	node_hold(pair.server);
+	stream_send(pair.out, 3, 100);
+	fall_silent(pair.server, pair.client);
+	lost_at = pair.client->fault_at;
+	stream_send(pair.out, 2, 100);
+	await_timeout(SESSION_TIMEOUT, pair.client->resets);
+	check_at_least(stage_now() - lost_at, SESSION_TIMEOUT);
+	check_equal(pair.client->reset_cause, RMSG_CAUSE_EXPIRED);
+	check(pair.out->unknown == 3 && pair.out->never_sent == 2);
+	check_equal(pair.out->cause, RMSG_CAUSE_EXPIRED);
+	check_equal(status_of(pair.out->connection).queued_bytes, 0);
+
+	node_release(pair.server);
+	stream_call(pair.out, rmsg_connection_redial);
+	stream_prove(pair.out);
+	check_equal(pair.server->remote_resets, 1);
+}
+
+static void expiry_of_a_client_that_never_returns(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, "ms_session_timeout=60");
+
+	node_stop(pair.client);
+	await_timeout(KEEPALIVE_TIMEOUT, pair.server->faults);
+	stream_send(pair.back, 3, 100);
+	await_timeout(SESSION_TIMEOUT, pair.server->closes);
+	check_at_least(stage_now() - pair.server->fault_at, SESSION_TIMEOUT);
+	check(pair.server->resets == 1 && pair.server->close_cause == RMSG_CAUSE_EXPIRED);
+	check(pair.back->never_sent == 3 && pair.back->cause == RMSG_CAUSE_EXPIRED);
+	check_equal(node_connections(pair.server), 0);
+}
+
+const struct scenario policy_scenarios[] = {
+	SCENARIO(policies_must_match),
+	SCENARIO(servers_never_dial),
+	SCENARIO(stateless_server_forgets),
+	SCENARIO(lossy_client_does_not_replay),
+	SCENARIO(stateful_server_waits_for_its_client),
+	SCENARIO(lossless_client_replays),
+	SCENARIO(peers_stand_by_and_wake_on_send),
+	SCENARIO(remote_reset_by_a_restarted_server),
+	SCENARIO(remote_reset_by_a_restarted_peer),
+	SCENARIO(remote_reset_by_a_peer_that_dials),
+	SCENARIO(remote_reset_by_a_mark_down),
+	SCENARIO(idle_lossy_connection_ends),
+	SCENARIO(idle_peers_keep_their_session),
+	SCENARIO(idle_client_keeps_its_server_in_reach),
+	SCENARIO(expiry_of_a_server_that_never_returns),
+	SCENARIO(expiry_of_a_client_that_never_returns),
+	{ 0 },
+};

@@ -1,0 +1,277 @@
+/* Backpressure: full queues, pauses and the dispatch throttle. */
+#include "tests/contract/scenarios/scenario.h"
+
+/* What a message counts for beyond its bytes is less than this. */
+#define OVERHEAD_MAX 256
+#define THROTTLE (256 * KIB)
+#define SENDERS 64
+
+static unsigned int fill(struct stream *stream, enum rmsg_priority priority, size_t size)
+{
+	const unsigned int before = stream->sent;
+	int code;
+
+	while (!(code = stream_try(stream, priority, size)))
+		continue;
+	check_equal(code, -EAGAIN);
+	return stream->sent - before;
+}
+
+static void full_queue_becomes_writable(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, "ms_send_queue_bytes=65536");
+
+	stream_call(pair.back, rmsg_connection_pause);
+	check_equal(fill(pair.out, RMSG_PRIORITY_DEFAULT, 10000), 6);
+	check_at_most(status_of(pair.out->connection).queued_bytes, 65536);
+	check_ok(stream_try(pair.out, RMSG_PRIORITY_HIGH, 10000));
+	linger();
+	check_equal(pair.client->writables, 0);
+	stream_call(pair.back, rmsg_connection_resume);
+	await(pair.client->writables);
+	stream_send(pair.out, 1, 10000);
+	stream_drain(pair.out);
+	check_equal(pair.client->writables, 1);
+
+	check_equal(fill(pair.out, RMSG_PRIORITY_LOW, 200 * KIB), 1);
+	await(pair.client->writables == 2);
+	check_at_least(fill(pair.out, RMSG_PRIORITY_LOW, 0), 65536 / OVERHEAD_MAX);
+	await(pair.client->writables == 3);
+	stream_drain(pair.out);
+}
+
+static void window_bounds_what_is_in_flight(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, "ms_window_bytes=65536");
+
+	node_hold(pair.server);
+	stream_send(pair.out, 200, 2000);
+	linger();
+	check_at_most(node_counter(pair.client, "bytes_sent"), 65536 + 4000);
+	node_release(pair.server);
+	stream_drain(pair.out);
+}
+
+static bool all_frames_have_arrived(const struct pair *pair)
+{
+	return node_counter(pair->client, "frames_sent") ==
+		       node_counter(pair->server, "frames_received") &&
+	       node_counter(pair->server, "frames_sent") ==
+		       node_counter(pair->client, "frames_received");
+}
+
+/* In steps, so that the clock never runs far ahead of a keepalive's answer. */
+static void outlast_keepalive_timeout(const struct pair *pair)
+{
+	for (uint64_t passed = 0; passed < 3 * KEEPALIVE_TIMEOUT; passed += SECONDS) {
+		pass_time(SECONDS);
+		await(all_frames_have_arrived(pair) || pair->client->faults ||
+		      pair->server->faults);
+	}
+	check_equal(pair->client->faults + pair->server->faults, 0);
+}
+
+static void pause_is_not_death(void)
+{
+	const struct pair pair = start_pair(LOSSY, "ms_connection_idle_timeout=15");
+
+	stream_call(pair.back, rmsg_connection_pause);
+	stream_send_mixed(pair.out, 100, 200 * KIB);
+	outlast_keepalive_timeout(&pair);
+	check(pair.out->delivered == 1 && pair.out->completed == 1);
+	check_equal(node_counter(pair.server, "throttled_bytes"), 0);
+	stream_prove(pair.back);
+	stream_call(pair.back, rmsg_connection_resume);
+	stream_drain(pair.out);
+	check_unbroken(&pair);
+}
+
+static void pause_at_once(struct node *node, struct rmsg_connection *connection,
+			  const struct rmsg_message *message)
+{
+	(void)node;
+	stream_receive(message);
+	rmsg_connection_pause(connection);
+}
+
+static void pause_in_a_callback_lets_no_more_through(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, NULL);
+
+	pair.server->on_message = pause_at_once;
+	stream_send_mixed(pair.out, 60, 150 * KIB);
+	for (unsigned int delivered = 2; delivered <= pair.out->sent; delivered++) {
+		await(pair.out->delivered >= delivered);
+		if (delivered % 20 == 2)
+			linger();
+		check_equal(pair.out->delivered, delivered);
+		stream_call(pair.back, rmsg_connection_resume);
+	}
+	stream_drain(pair.out);
+}
+
+/* The pause comes in mid-message, with most of the throttle taken, and no timer near. */
+static void pause_spares_the_neighbour(void)
+{
+	struct node *server = start_server(
+		LOSSLESS, "ms_dispatch_throttle_bytes=262144 ms_keepalive_interval=1000");
+	const struct pair paused = join(start_client(LOSSLESS, NULL), server);
+	const struct pair busy = join(start_client(LOSSLESS, NULL), server);
+
+	stream_send(paused.out, 20, 200 * KIB);
+	await(node_counter(server, "throttled_bytes") || paused.out->delivered > 1);
+	stream_call(paused.back, rmsg_connection_pause);
+	stream_send(busy.out, 8, 200 * KIB);
+	stream_send_mixed(busy.out, 200, 20 * KIB);
+	stream_drain(busy.out);
+	check_compare(paused.out->delivered, <, paused.out->sent);
+	stream_call(paused.back, rmsg_connection_resume);
+	stream_drain(paused.out);
+	check_equal(server->faults, 0);
+}
+
+static void pause_outlasts_a_link(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, NULL);
+
+	stream_call(pair.back, rmsg_connection_pause);
+	stream_send_mixed(pair.out, 50, 100 * KIB);
+	await(node_counter(pair.server, "throttled_bytes"));
+	fall_silent(pair.server, pair.client);
+	node_release(pair.server);
+	await(pair.client->connects == 2);
+	linger();
+	check_equal(pair.out->delivered, 1);
+	stream_call(pair.back, rmsg_connection_resume);
+	stream_drain(pair.out);
+}
+
+/* A slow application: it holds every message until the scenario lets the oldest go. */
+static struct {
+	struct rmsg_message *messages[8192];
+	size_t first, end;
+	size_t bytes;
+	size_t bound;
+} hoard;
+
+static size_t size_of(const struct rmsg_message *message)
+{
+	size_t front, data;
+
+	rmsg_message_front(message, &front);
+	rmsg_message_data(message, &data);
+	return front + data;
+}
+
+static void add_to_hoard(struct node *node, struct rmsg_connection *connection,
+			 const struct rmsg_message *message)
+{
+	(void)connection;
+	stream_receive(message);
+	check(hoard.end < ARRAY_SIZE(hoard.messages));
+	check_ok(rmsg_message_retain(message, &hoard.messages[hoard.end++]));
+	hoard.bytes += size_of(message);
+	check_at_most(hoard.bytes, node_counter(node, "throttled_bytes"));
+	check_at_most(node_counter(node, "throttled_bytes"), hoard.bound);
+}
+
+static void start_hoarding(struct node *node, size_t largest)
+{
+	node->on_message = add_to_hoard;
+	hoard.bound = THROTTLE;
+	if (largest > THROTTLE / 2)
+		hoard.bound = THROTTLE / 2 + largest + OVERHEAD_MAX;
+}
+
+static void release_oldest(struct node *node)
+{
+	struct rmsg_message *message;
+
+	await(hoard.first < hoard.end);
+	message = hoard.messages[hoard.first++];
+	stream_check_bytes(message);
+	hoard.bytes -= size_of(message);
+	as(node, rmsg_message_release(message));
+	/* Room is taken up as soon as there is any, which keeps the throttle at its limit. */
+	for (int i = 0; i < 4; i++) {
+		stage_step(stage_now() + MS / 100, false);
+		check_at_most(node_counter(node, "throttled_bytes"), hoard.bound);
+	}
+}
+
+static void throttle_in_turn(unsigned int count, size_t size)
+{
+	const struct pair pair = start_pair(LOSSLESS, "ms_dispatch_throttle_bytes=262144");
+
+	start_hoarding(pair.server, size);
+	stream_send(pair.out, count, size);
+	await(node_counter(pair.server, "messages_declined") && hoard.bytes >= THROTTLE / 2);
+	outlast_keepalive_timeout(&pair);
+	check_compare(pair.out->delivered, <, pair.out->sent);
+	while (count--)
+		release_oldest(pair.server);
+	stream_drain(pair.out);
+	await_timeout(KEEPALIVE_TIMEOUT, !node_counter(pair.server, "throttled_bytes"));
+}
+
+static void throttle_bounds_small_messages(void)
+{
+	throttle_in_turn(400, 3000);
+}
+
+static void throttle_bounds_large_messages(void)
+{
+	throttle_in_turn(12, 100 * KIB);
+}
+
+static void throttle_passes_a_message_over_its_limit(void)
+{
+	throttle_in_turn(4, 400 * KIB);
+}
+
+/* There are too few receive buffers for each sender to have its full share. */
+static void flood_of_one_slow_receiver(void)
+{
+	struct node *server = start_server(LOSSLESS, "ms_dispatch_throttle_bytes=262144 "
+						     "ms_async_rdma_memory_limit=16777216 "
+						     "ms_async_rdma_receive_buffers=1024");
+	struct node *client = start_client(LOSSLESS, "ms_send_queue_bytes=65536");
+	const struct rmsg_peer peer = { .name = "osd.0", .addresses = server->address };
+	struct stream *streams[SENDERS];
+	unsigned int total = 0;
+
+	for (size_t i = 0; i < SENDERS; i++) {
+		streams[i] = stream_dial(client, node_add_messenger(client, "client.1"), peer);
+		await(client->connects > i);
+	}
+	start_hoarding(server, 20000);
+	/* The limit is exact only while the application holds something, so this one goes last. */
+	stream_prove(streams[0]);
+	hoard.first++;
+	for (size_t i = 0; i < SENDERS; i++)
+		total += fill(streams[i], RMSG_PRIORITY_DEFAULT, i % 2 ? 3000 : 20000);
+	await(node_counter(server, "messages_declined"));
+	while (total--) {
+		release_oldest(server);
+		check_at_most(node_counter(server, "rdma_pinned_bytes"), 16 * MIB);
+		check_at_most(node_counter(server, "rdma_srq_depth"), 1024);
+	}
+	as(server, rmsg_message_release(hoard.messages[0]));
+	for (size_t i = 0; i < SENDERS; i++)
+		stream_drain(streams[i]);
+	check_equal(client->faults + server->faults, 0);
+}
+
+const struct scenario pressure_scenarios[] = {
+	SCENARIO(full_queue_becomes_writable),
+	SCENARIO(window_bounds_what_is_in_flight),
+	SCENARIO(pause_is_not_death),
+	SCENARIO(pause_in_a_callback_lets_no_more_through),
+	SCENARIO(pause_spares_the_neighbour),
+	SCENARIO(pause_outlasts_a_link),
+	SCENARIO(throttle_bounds_small_messages),
+	SCENARIO(throttle_bounds_large_messages),
+	SCENARIO(throttle_passes_a_message_over_its_limit),
+	SCENARIO(flood_of_one_slow_receiver),
+	{ 0 },
+};

@@ -1,0 +1,19 @@
+# shellcheck shell=bash disable=SC2154
+# The scenarios of tests/contract, between two Soft-RoCE devices.
+
+# contract [OPTION=VALUE...] [SCENARIO...]
+contract() {
+	topology_front
+	run contract "$BUILD/tests/contract/contract" "rdma:$FRONT.1,$FRONT.2" "$@"
+	((status == 0)) || fail "$(grep -B 1 '^FAIL' contract.out)"
+	assert_rdma_carried 1000 rxe_a rxe_b
+	assert_no_rnr rxe_a rxe_b
+}
+
+case_shared_queues() {
+	contract
+}
+
+case_private_queues() {
+	contract ms_async_rdma_support_srq=false
+}
