@@ -107,6 +107,7 @@ static void on_connected(void *arg, unsigned int events)
 	(void)events;
 	if (code == -EINPROGRESS)
 		return;
+	link->unanswered = false;
 	if (!code)
 		code = greet(link->fd, link->ops->door, link->affinity);
 	if (code) {
@@ -133,6 +134,7 @@ void door_dial(struct rmsg_link *link, void (*admitted)(struct rmsg_link *link))
 	}
 	link->fd = fd;
 	link->admitted = admitted;
+	link->unanswered = true;
 	link_expect(link, RMSG_CAUSE_UNREACHABLE, "no answer to the TCP connection");
 	link_watch_socket(link, RMSG_WRITABLE, on_connected);
 }

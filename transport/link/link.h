@@ -113,6 +113,8 @@ struct rmsg_link {
 	struct ip_endpoint peer;
 	uint32_t affinity;
 	struct link_choice choice;
+	/* It is being dialled, and not even the peer's host has answered yet. */
+	bool unanswered;
 	/* What to try if this dial fails. */
 	bool has_next;
 	struct link_choice next;

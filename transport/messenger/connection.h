@@ -46,6 +46,10 @@ struct dialler {
 	/* The host changed during the round, so its failure may be out of date. */
 	bool stale;
 	struct lookup *lookup;
+	/* When the attempt began, how long the last good one took, and the rounds failed since. */
+	uint64_t launched_at;
+	uint64_t set_up_time;
+	uint8_t failed_rounds;
 	/* Moving back to a better path: it answered last time; the wait; and the last such move. */
 	bool proven;
 	uint64_t failback_delay;

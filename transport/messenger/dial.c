@@ -8,6 +8,10 @@
 
 /* The wait before moving back grows to this many times ms_failback_interval. */
 #define FAILBACK_PATIENCE 8
+/* The least that a silent address is waited for; and the most, once this host has changed. */
+#define SILENCE_MIN (250 * MILLISECONDS)
+#define SILENCE_AFTER_CHANGE SECONDS
+#define SILENCE_DOUBLINGS 16
 
 struct lookup {
 	struct job job;
@@ -28,6 +32,19 @@ static bool is_settled(const struct rmsg_connection *connection)
 static void plan(struct rmsg_connection *connection, uint64_t delay)
 {
 	loop_timer_after(connection->loop, &connection->dialler.retry, delay);
+}
+
+/* A path that carried the peer's frames a moment ago is likely to return, and soon. */
+static bool is_urgent(const struct rmsg_connection *connection)
+{
+	return connection->ever_open && loop_now(connection->loop) - connection->liveness.heard <
+						connection_settings(connection)->max_backoff;
+}
+
+static bool is_path_fault(enum rmsg_cause cause)
+{
+	return cause == RMSG_CAUSE_UNREACHABLE || cause == RMSG_CAUSE_NO_PATH ||
+	       cause == RMSG_CAUSE_RDMA_BROKEN;
 }
 
 static void lengthen_failback(struct rmsg_connection *connection)
@@ -55,20 +72,20 @@ void dial_later(struct rmsg_connection *connection)
 {
 	const struct settings *settings = connection_settings(connection);
 	struct dialler *dialler = &connection->dialler;
-	uint64_t delay;
+	uint64_t longest = settings->max_backoff;
 
 	if (dialler->in_round || dialler->retry.armed)
 		return;
-	delay = backoff_next(&dialler->backoff, settings->initial_backoff, settings->max_backoff,
-			     loop_random(connection->loop));
-	plan(connection, delay);
+	if (is_urgent(connection) && is_path_fault(dialler->cause))
+		longest = MIN(longest, 2 * settings->initial_backoff);
+	plan(connection, backoff_next(&dialler->backoff, settings->initial_backoff, longest,
+				      loop_random(connection->loop)));
 }
 
 void dial_now(struct rmsg_connection *connection)
 {
-	if (connection->dialler.in_round)
-		connection->dialler.stale = true;
-	else
+	connection->dialler.stale = connection->dialler.in_round;
+	if (!connection->dialler.in_round || connection->candidate)
 		plan(connection, 0);
 }
 
@@ -102,6 +119,8 @@ static void end_round(struct rmsg_connection *connection)
 		plan(connection, dialler->stale ? 0 : dialler->failback_delay);
 		return;
 	}
+	if (!is_urgent(connection) && dialler->failed_rounds < SILENCE_DOUBLINGS)
+		dialler->failed_rounds++;
 	if (!dialler->cause) {
 		dialler->cause = RMSG_CAUSE_UNREACHABLE;
 		text_copy(dialler->detail, sizeof(dialler->detail), "it has no address to dial");
@@ -156,6 +175,8 @@ static void launch(struct rmsg_connection *connection, const struct link_ops *op
 	channel->link.peer = *peer;
 	channel->link.choice = connection->dialler.choice;
 	channel->link.affinity = greet_affinity(connection);
+	connection->dialler.launched_at = loop_now(connection->loop);
+	plan(connection, SILENCE_MIN);
 	channel_start(channel);
 	ops->dial(&channel->link);
 }
@@ -252,11 +273,39 @@ static void continue_round(struct rmsg_connection *connection)
 	end_round(connection);
 }
 
+/*
+ * TCP would repeat its request ever more slowly, until the link's deadline. That is too long if
+ * there is another address, or reason to think that a fresh request would be answered.
+ */
+static void check_silence(struct rmsg_connection *connection)
+{
+	struct dialler *dialler = &connection->dialler;
+	struct rmsg_link *link = &connection->candidate->link;
+	uint64_t limit = MAX(SILENCE_MIN << dialler->failed_rounds, dialler->set_up_time);
+	uint64_t waited = loop_now(connection->loop) - dialler->launched_at;
+	struct ip_host_port unused;
+
+	if (!link->unanswered)
+		return;
+	if (dialler->stale)
+		limit = MIN(limit, SILENCE_AFTER_CHANGE);
+	else if (!is_urgent(connection) && read_address(connection, 0, &unused) == 1)
+		return;
+	if (waited < limit)
+		plan(connection, limit - waited);
+	else
+		link_fail(link, link->cause, "%s within %.2g s", link->detail, in_seconds(limit));
+}
+
 static void on_retry(struct timer *timer)
 {
 	struct dialler *dialler = container_of(timer, struct dialler, retry);
 	struct rmsg_connection *connection = container_of(dialler, struct rmsg_connection, dialler);
 
+	if (connection->candidate) {
+		check_silence(connection);
+		return;
+	}
 	if (!dialler->in_round) {
 		dialler->in_round = true;
 		dialler->stale = false;
@@ -285,6 +334,7 @@ void dial_attempt_failed(struct rmsg_connection *connection)
 
 	connection->candidate = NULL;
 	channel_close(channel);
+	loop_timer_cancel(connection->loop, &dialler->retry);
 	note_failure(dialler, link->cause, link->detail);
 	/* If the path worked and the handshake did not, another path would do no better. */
 	if (connection->to_self || (channel->state != CHANNEL_CONNECTING && !absent)) {
@@ -311,6 +361,7 @@ bool dial_wants_candidate(struct rmsg_connection *connection)
 	const struct rmsg_link *link = &connection->candidate->link;
 	const struct rmsg_link *active;
 
+	dialler->set_up_time = loop_now(connection->loop) - dialler->launched_at;
 	if (!is_settled(connection))
 		return true;
 	active = &connection->active->link;
@@ -344,6 +395,7 @@ void dial_finished(struct rmsg_connection *connection, bool replaced)
 	bool look_again = channel->link.fading || (second_best && dialler->stale);
 
 	dial_cancel(connection);
+	dialler->failed_rounds = 0;
 	if (replaced && dialler->proven)
 		dialler->moved_at = now;
 	dialler->proven = false;
