@@ -35,6 +35,8 @@ struct dialler {
 	bool in_round;
 	uint8_t transport;
 	uint8_t address;
+	/* The one that the open link was dialled at. */
+	uint8_t open_address;
 	struct link_choice choice;
 	/* Masks of addresses: not worth another try in this round, and of those, refused. */
 	uint32_t dead;
@@ -50,10 +52,14 @@ struct dialler {
 	uint64_t launched_at;
 	uint64_t set_up_time;
 	uint8_t failed_rounds;
-	/* Moving back to a better path: it answered last time; the wait; and the last such move. */
-	bool proven;
+	/* The wait between looks for a better path. */
 	uint64_t failback_delay;
+	/* The one that has answered every look since `better_since`, unless that is 0. */
+	struct link_path better;
+	uint64_t better_since;
+	/* The move back to the open link, or 0; and how many in a row did not last. */
 	uint64_t moved_at;
+	uint8_t relapses;
 };
 
 /* Room in the dispatch throttle, set aside for a lane that had to wait for it. */

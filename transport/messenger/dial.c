@@ -6,8 +6,9 @@
 #include "transport/link/self.h"
 #include "transport/messenger/connection.h"
 
-/* The wait before moving back grows to this many times ms_failback_interval. */
-#define FAILBACK_PATIENCE 8
+/* The waits before moving back grow to this many times ms_failback_interval. */
+#define FAILBACK_DOUBLINGS 3
+#define FAILBACK_PATIENCE (1U << FAILBACK_DOUBLINGS)
 /* The least that a silent address is waited for; and the most, once this host has changed. */
 #define SILENCE_MIN (250 * MILLISECONDS)
 #define SILENCE_AFTER_CHANGE SECONDS
@@ -113,7 +114,7 @@ static void end_round(struct rmsg_connection *connection)
 	bool refused = count && dialler->refused == (1U << count) - 1;
 
 	dial_cancel(connection);
-	dialler->proven = false;
+	dialler->better_since = 0;
 	if (is_settled(connection)) {
 		lengthen_failback(connection);
 		plan(connection, dialler->stale ? 0 : dialler->failback_delay);
@@ -253,6 +254,13 @@ static bool is_worth_trying(const struct rmsg_connection *connection)
 	return site->transport_count == 1 || !ops->is_available || ops->is_available(site);
 }
 
+/* With a type alone for a name, another address may be another daemon's, and no better path. */
+static bool is_someone_else(const struct rmsg_connection *connection)
+{
+	return is_settled(connection) && !strchr(connection->key.name, '.') &&
+	       connection->dialler.address != connection->dialler.open_address;
+}
+
 static void continue_round(struct rmsg_connection *connection)
 {
 	struct dialler *dialler = &connection->dialler;
@@ -263,7 +271,7 @@ static void continue_round(struct rmsg_connection *connection)
 		    dialler->address >= read_address(connection, dialler->address, &address)) {
 			dialler->transport++;
 			dialler->address = 0;
-		} else if (dialler->dead & 1U << dialler->address) {
+		} else if (dialler->dead & 1U << dialler->address || is_someone_else(connection)) {
 			dialler->address++;
 		} else {
 			attempt(connection, &address);
@@ -355,6 +363,31 @@ void dial_attempt_failed(struct rmsg_connection *connection)
 	continue_round(connection);
 }
 
+static bool is_same_path(const struct link_path *a, const struct link_path *b)
+{
+	return !memcmp(a, b, sizeof(*a));
+}
+
+/* A better path has answered. Returns whether it has done so for long enough. */
+static bool has_proven_itself(struct rmsg_connection *connection, const struct link_path *path)
+{
+	struct dialler *dialler = &connection->dialler;
+	uint64_t now = loop_now(connection->loop);
+	uint64_t due;
+
+	if (!dialler->better_since || !is_same_path(path, &dialler->better)) {
+		dialler->better = *path;
+		dialler->better_since = now;
+	}
+	due = dialler->better_since +
+	      (connection_settings(connection)->failback_interval << dialler->relapses);
+	if (now >= due)
+		return true;
+	dial_cancel(connection);
+	plan(connection, dialler->stale ? 0 : due - now);
+	return false;
+}
+
 bool dial_wants_candidate(struct rmsg_connection *connection)
 {
 	struct dialler *dialler = &connection->dialler;
@@ -362,62 +395,74 @@ bool dial_wants_candidate(struct rmsg_connection *connection)
 	const struct rmsg_link *active;
 
 	dialler->set_up_time = loop_now(connection->loop) - dialler->launched_at;
-	if (!is_settled(connection))
+	if (!is_settled(connection)) {
+		dialler->better_since = 0;
 		return true;
-	active = &connection->active->link;
-	if (link->ops == active->ops && !memcmp(&link->path, &active->path, sizeof(link->path))) {
-		/* Nothing is better than what we have, unless something better has just failed. */
-		if (dialler->cause || dialler->stale)
-			end_round(connection);
-		else
-			dial_cancel(connection);
-		dialler->proven = false;
-		return false;
 	}
-	if (dialler->proven)
-		return true;
-	dial_cancel(connection);
-	dialler->proven = true;
-	plan(connection,
-	     MAX(dialler->failback_delay, connection_settings(connection)->failback_interval));
+	active = &connection->active->link;
+	if (link->ops != active->ops || !is_same_path(&link->path, &active->path))
+		return has_proven_itself(connection, &link->path);
+	/* Nothing is better than what we have, unless something better has just failed. */
+	dialler->better_since = 0;
+	if (dialler->cause || dialler->stale)
+		end_round(connection);
+	else
+		dial_cancel(connection);
 	return false;
+}
+
+/* A path that fails again soon after a move back must prove itself for longer. */
+static void note_move(struct rmsg_connection *connection, bool back)
+{
+	struct dialler *dialler = &connection->dialler;
+	uint64_t soon = connection_settings(connection)->failback_interval * 2 * FAILBACK_PATIENCE;
+	uint64_t now = loop_now(connection->loop);
+
+	if (!back && dialler->moved_at)
+		dialler->relapses = now - dialler->moved_at < soon ?
+					    MIN(dialler->relapses + 1, FAILBACK_DOUBLINGS) :
+					    0;
+	dialler->moved_at = back ? now : 0;
+	dialler->better_since = 0;
+}
+
+static bool is_second_best(const struct rmsg_connection *connection)
+{
+	const struct channel *channel = connection->active;
+	const struct rmsg_link *link = &channel->link;
+
+	return channel->transport || link->choice.local || link->choice.remote ||
+	       (connection->dialler.address && *link->path.device &&
+		strchr(connection->key.name, '.'));
 }
 
 void dial_finished(struct rmsg_connection *connection, bool replaced)
 {
 	struct dialler *dialler = &connection->dialler;
 	const struct channel *channel = connection->active;
-	uint64_t interval = connection_settings(connection)->failback_interval;
-	uint64_t now = loop_now(connection->loop);
-	bool second_best =
-		channel->transport || channel->link.choice.local || channel->link.choice.remote;
-	/* What the round passed over may have appeared since. */
-	bool look_again = channel->link.fading || (second_best && dialler->stale);
+	bool stale = dialler->in_round && dialler->stale;
 
 	dial_cancel(connection);
 	dialler->failed_rounds = 0;
-	if (replaced && dialler->proven)
-		dialler->moved_at = now;
-	dialler->proven = false;
-	if (look_again)
-		dial_reconsider(connection);
-	if (!channel->dialled || !second_best || !dialler->cause || look_again)
+	dialler->failback_delay = 0;
+	dialler->open_address = dialler->address;
+	note_move(connection, replaced && dialler->better_since);
+	if (!channel->dialled)
 		return;
-	report_quietly(connection, channel->transport ? "using TCP" : "using another path",
-		       dialler->cause, dialler->detail);
-	/* A path that fails again soon after a move back must prove itself for longer. */
-	if (!dialler->moved_at || now - dialler->moved_at > interval * 2 * FAILBACK_PATIENCE)
-		dialler->failback_delay = 0;
-	lengthen_failback(connection);
-	plan(connection, dialler->failback_delay);
+	if (!channel->link.fading && is_second_best(connection) && dialler->cause) {
+		report_quietly(connection, channel->transport ? "using TCP" : "using another path",
+			       dialler->cause, dialler->detail);
+		lengthen_failback(connection);
+		plan(connection, dialler->failback_delay);
+	}
+	/* RDMA may have become available after the round passed it over. */
+	if (channel->link.fading || (stale && channel->transport))
+		dial_now(connection);
 }
 
 void dial_reconsider(struct rmsg_connection *connection)
 {
-	const struct channel *channel = connection->active;
-
-	/* Once a better path has answered, it has to stay healthy for the whole wait. */
-	if (channel->dialled && (channel->link.fading || !connection->dialler.proven))
+	if (connection->active->dialled)
 		dial_now(connection);
 }
 

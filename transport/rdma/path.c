@@ -67,6 +67,31 @@ static int pick(struct rdma_link *rdma, const struct gid_row *ranked, int count,
 		       error_set(error, -ENODEV, "there is no other port to try");
 }
 
+static uint32_t rows_ahead(const struct rdma_link *rdma, const struct gid_query *query)
+{
+	struct gid_row ranked[RDMA_RANK_MAX];
+	int count = host_rank(rdma->device->host, query, ranked, NULL);
+	int ahead = 0;
+
+	while (ahead < count && !same_port(&ranked[ahead], &rdma->row))
+		ahead++;
+	return (uint32_t)ahead;
+}
+
+/* Ports that do not reach this end of the link count too: the peer may have one on their network.
+ */
+static uint32_t standing_of(const struct rdma_link *rdma)
+{
+	struct gid_query anywhere = rdma->query;
+
+	anywhere.peer = (struct ip_addr){ 0 };
+	anywhere.route = 0;
+	anywhere.fabrics = 0;
+	if (anywhere.bound == &rdma->local_address)
+		anywhere.bound_count = 0;
+	return rows_ahead(rdma, &rdma->query) * (RDMA_RANK_MAX + 1) + rows_ahead(rdma, &anywhere);
+}
+
 static int read_pkey(const struct rdma_link *rdma, unsigned int index, uint16_t *pkey)
 {
 	__be16 value;
@@ -115,6 +140,7 @@ static int choose_from(struct rdma_link *rdma, struct rdma_host *host, const str
 	    (choice->has_other && !device_has_gid(rdma->device, &choice->other)))
 		return error_set(error, -ESTALE, "the GID table of %s is changing",
 				 rdma->row.device);
+	rdma->standing = standing_of(rdma);
 	return find_partition(rdma, host->runtime->settings.rdma.pkey, error);
 }
 
@@ -228,16 +254,20 @@ static bool row_stands(const struct rdma_link *rdma)
 
 void path_review(struct rdma_link *rdma)
 {
-	struct gid_row ranked[RDMA_RANK_MAX];
+	uint32_t before = rdma->standing;
 
 	if (!rdma_link_is_live(rdma))
 		return;
 	if (!row_stands(rdma)) {
 		path_fade(rdma);
-	} else if (rdma->state == RDMA_LINK_UP &&
-		   host_rank(rdma->device->host, &rdma->query, ranked, NULL) > 0 &&
-		   !same_port(&ranked[0], &rdma->row)) {
-		rdma->connector->notify(rdma, RDMA_NOTICE_BETTER);
-		link_reconsider(rdma->link, false);
+		return;
 	}
+	if (rdma->state != RDMA_LINK_UP)
+		return;
+	/* A better port's going is news too: it voids the time for which it has been healthy. */
+	rdma->standing = standing_of(rdma);
+	if (rdma->standing == before)
+		return;
+	rdma->connector->notify(rdma, RDMA_NOTICE_BETTER);
+	link_reconsider(rdma->link, false);
 }

@@ -155,6 +155,8 @@ struct rdma_link {
 	struct gid_query query;
 	struct ip_addr local_address;
 	struct gid_row row;
+	/* Changes when a port that is preferred to the row's comes or goes. */
+	uint32_t standing;
 	struct rdma_device *device;
 	struct rdma_endpoint own;
 	struct rdma_endpoint peer;
