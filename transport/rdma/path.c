@@ -159,6 +159,11 @@ int path_choose(struct rdma_link *rdma, struct rdma_host *host, struct rdma_choi
 	}
 	rdma->query.fabrics = choice->fabrics;
 	count = host_rank(host, &rdma->query, ranked, error);
+	/* The way that TCP took was only a hint, and has no RDMA. */
+	if (count == -ENODEV && rdma->query.bound == &rdma->local_address) {
+		rdma->query.bound_count = 0;
+		count = host_rank(host, &rdma->query, ranked, error);
+	}
 	code = choose_from(rdma, host, ranked, count, choice, error);
 	if (code)
 		monitor_nudge(host);
