@@ -79,6 +79,10 @@ struct gid_query {
 int gid_rank(const struct rmsg_inventory *inventory, const struct gid_query *query,
 	     struct gid_row *ranked, size_t max, struct rmsg_error *error);
 
+/* Names the device of each port that the options allow, and that awaits a link, a LID or a GID. */
+void gid_each_unready(const struct rmsg_inventory *inventory, const struct rmsg_conf *conf,
+		      void (*take)(void *arg, const char *device), void *arg);
+
 /* Whether the options name a device or a GID, rather than leave the choice open. */
 bool gid_is_named(const struct rmsg_conf *conf);
 

@@ -130,6 +130,35 @@ const struct gid_port *gid_awaited_port(const struct gid_criteria *criteria)
 	return NULL;
 }
 
+static bool is_ready(const struct rmsg_inventory *inventory, const struct gid_port *port)
+{
+	for (size_t i = 0; port->link == GID_LINK_ROCE && i < inventory->address_count; i++) {
+		const struct netinfo_address *address = &inventory->addresses[i];
+
+		if (gid_port_carries(inventory, port, address->interface) &&
+		    !has_row(inventory, port, &address->subnet.base))
+			return false;
+	}
+	return port->row_count && gid_port_is_active(port) && gid_port_lid_is_usable(port);
+}
+
+void gid_each_unready(const struct rmsg_inventory *inventory, const struct rmsg_conf *conf,
+		      void (*take)(void *arg, const char *device), void *arg)
+{
+	const struct gid_query query = { .conf = conf };
+	struct gid_criteria criteria;
+
+	if (gid_criteria_read(&criteria, inventory, &query, NULL))
+		return;
+	for (size_t i = 0; i < inventory->port_count; i++) {
+		const struct gid_port *port = &inventory->ports[i];
+
+		if (gid_name_order(&criteria, port, NULL, false) != GID_UNLISTED &&
+		    !is_ready(inventory, port))
+			take(arg, inventory->devices[port->device].name);
+	}
+}
+
 static bool is_allowed(const struct gid_criteria *criteria, const struct gid_device *device)
 {
 	for (size_t i = 0; i < criteria->name_count; i++)

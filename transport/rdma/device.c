@@ -162,7 +162,11 @@ static void on_rewatch(struct timer *timer)
 
 static void on_opened(struct post *post)
 {
-	watch_events(container_of(post, struct rdma_device, opened));
+	struct rdma_device *device = container_of(post, struct rdma_device, opened);
+
+	watch_events(device);
+	/* For what it announced before it was open. */
+	monitor_nudge(device->host);
 }
 
 static void destroy(struct rdma_device *device)

@@ -55,12 +55,24 @@ static struct snapshot *make_snapshot(struct rmsg_inventory *inventory)
 	return snapshot;
 }
 
+/* Only an open device announces that its port has become active, or has been given a LID or GID. */
+static void listen_to(void *arg, const char *name)
+{
+	struct rdma_device *device;
+
+	if (!device_open(arg, name, &device, NULL))
+		device_release(device);
+}
+
 static void read_host(struct job *job)
 {
 	struct monitor *monitor = container_of(job, struct monitor, job);
+	struct rdma_host *host = host_of(monitor);
 
 	if (gid_inventory_read_host(&monitor->fresh, NULL))
 		monitor->fresh = NULL;
+	else
+		gid_each_unready(monitor->fresh, host->runtime->conf, listen_to, host);
 }
 
 static void publish(struct rdma_host *host, struct snapshot *snapshot, bool announced)
