@@ -46,6 +46,7 @@ int gid_inventory_read_host(struct rmsg_inventory **inventory, struct rmsg_error
 void gid_inventory_free(struct rmsg_inventory *inventory);
 size_t gid_inventory_rows(const struct rmsg_inventory *inventory, const struct gid_row **rows);
 bool gid_inventory_has_device(const struct rmsg_inventory *inventory, const char *device);
+bool gid_inventory_has_address(const struct rmsg_inventory *inventory, const struct ip_addr *addr);
 
 /* Tells `report`, one line each, of the devices, ports and GIDs that differ. Returns how many. */
 size_t gid_inventory_compare(const struct rmsg_inventory *before,

@@ -216,6 +216,14 @@ const struct gid_device *gid_find_device(const struct rmsg_inventory *inventory,
 	return NULL;
 }
 
+bool gid_inventory_has_address(const struct rmsg_inventory *inventory, const struct ip_addr *addr)
+{
+	for (size_t i = 0; i < inventory->address_count; i++)
+		if (ip_equal(&inventory->addresses[i].subnet.base, addr))
+			return true;
+	return false;
+}
+
 bool gid_inventory_has_device(const struct rmsg_inventory *inventory, const char *device)
 {
 	return gid_find_device(inventory, device) != NULL;

@@ -25,7 +25,7 @@ struct link_offer {
 	struct ip_endpoint peer;
 };
 
-/* A messenger, as its transports see it. Constant once started, but for `handshakes`. */
+/* A messenger, as its transports see it. Constant once started, but for two fields. */
 struct link_site {
 	struct runtime *runtime;
 	struct rdma_host *rdma;
@@ -34,6 +34,8 @@ struct link_site {
 	/* Where it listens, or else dials from. */
 	struct ip_addr bound[LINK_ADDRESSES_MAX];
 	size_t bound_count;
+	/* A mask of those that the host has lost. The first loop's own. */
+	uint32_t absent;
 	const char *networks;
 	/* Best first. */
 	const struct link_ops *transports[2];

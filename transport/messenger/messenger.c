@@ -286,6 +286,8 @@ void messenger_host_changed(struct rmsg_messenger *messenger, uint32_t worker)
 {
 	struct rmsg_connection *connection;
 
+	if (!worker && messenger->started)
+		rdma_site_review(&messenger->site);
 	cds_list_for_each_entry(connection, &messenger->shards[worker].connections, entry)
 		dial_host_changed(connection);
 }

@@ -115,11 +115,17 @@ static void take_event(struct rdma_device *device, const struct ibv_async_event 
 	case IBV_EVENT_SRQ_ERR:
 		give_up(device, ibv_event_type_str(event->event_type));
 		break;
+	case IBV_EVENT_PKEY_CHANGE:
+		/* The inventory holds no partitions, so comparing it will say nothing. */
+		log_write(&device->host->runtime->log, RMSG_LOG_NOTICE,
+			  "port %s:%d has a new P_Key table", device->name,
+			  event->element.port_num);
+		monitor_announce(device->host);
+		break;
 	case IBV_EVENT_PORT_ACTIVE:
 	case IBV_EVENT_PORT_ERR:
 	case IBV_EVENT_GID_CHANGE:
 	case IBV_EVENT_LID_CHANGE:
-	case IBV_EVENT_PKEY_CHANGE:
 	case IBV_EVENT_SM_CHANGE:
 	case IBV_EVENT_CLIENT_REREGISTER:
 		monitor_announce(device->host);

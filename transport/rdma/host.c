@@ -183,3 +183,22 @@ int rdma_site_start(struct link_site *site, struct rmsg_error *error)
 		log_write(log, RMSG_LOG_WARNING, "%susing TCP: %s", site->prefix, why.text);
 	return 0;
 }
+
+void rdma_site_review(struct link_site *site)
+{
+	char text[IP_TEXT_MAX];
+
+	for (size_t i = 0; i < site->bound_count; i++) {
+		const struct ip_addr *addr = &site->bound[i];
+		/* This loop is the one that retires snapshots. */
+		bool absent = !ip_is_any(addr) && !ip_is_loopback(addr) &&
+			      !gid_inventory_has_address(site->rdma->snapshot->inventory, addr);
+
+		if (absent == (site->absent >> i & 1))
+			continue;
+		site->absent ^= 1U << i;
+		log_write(&site->runtime->log, absent ? RMSG_LOG_WARNING : RMSG_LOG_NOTICE,
+			  "%sthe bound address %s %s", site->prefix, ip_format(addr, text),
+			  absent ? "has left this host; waiting for it" : "is back on this host");
+	}
+}

@@ -23,5 +23,7 @@ const struct link_ops *rdma_transport(const struct link_site *site);
  * keeps this from overlapping itself or rdma_host_stop().
  */
 int rdma_site_start(struct link_site *site, struct rmsg_error *error);
+/* On the first loop, after `changed`: logs each bound address that has gone or returned. */
+void rdma_site_review(struct link_site *site);
 
 #endif
