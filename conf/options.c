@@ -84,7 +84,8 @@ const struct option option_table[] = {
 	      "The monitor's addresses. Of a group such as [v2:IP:PORT/0,v1:IP:PORT/0], the first "
 	      "counts."),
 	BOOL("ms_bind_ipv4", "true", "Whether to bind IPv4 addresses."),
-	BOOL("ms_bind_ipv6", "false", "Whether to bind IPv6 addresses."),
+	BOOL("ms_bind_ipv6", "false",
+	     "Whether to bind IPv6 addresses. Unset, a host with no IPv4 address does."),
 	COUNT("ms_bind_port_min", "6800", 1, 65535,
 	      "The first port to try when an address names none."),
 	COUNT("ms_bind_port_max", "7568", 1, 65535,

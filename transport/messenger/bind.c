@@ -132,6 +132,24 @@ static int listen_on(struct rmsg_messenger *messenger, const struct ip_endpoint 
 	return 0;
 }
 
+static bool has_only_ipv6(void)
+{
+	struct netinfo_address *addresses = NULL;
+	int count = netinfo_addresses(&addresses);
+	bool v4 = false;
+	bool v6 = false;
+
+	for (int i = 0; i < count; i++) {
+		const struct ip_addr *addr = &addresses[i].subnet.base;
+
+		if (!ip_is_loopback(addr))
+			*(ip_is_v4(addr) ? &v4 : &v6) = true;
+	}
+	if (count >= 0)
+		free(addresses);
+	return v6 && !v4;
+}
+
 static int listen_everywhere(struct rmsg_messenger *messenger, struct rmsg_error *error)
 {
 	const struct settings *settings = &messenger->site.runtime->settings;
@@ -140,7 +158,8 @@ static int listen_everywhere(struct rmsg_messenger *messenger, struct rmsg_error
 
 	if (!settings->bind_ipv4 && !settings->bind_ipv6)
 		return error_set(error, -EINVAL, "ms_bind_ipv4 and ms_bind_ipv6 are both false");
-	if (settings->bind_ipv6)
+	if (settings->bind_ipv6 ||
+	    (!rmsg_conf_is_set(messenger->site.runtime->conf, "ms_bind_ipv6") && has_only_ipv6()))
 		code = listen_on(messenger, &any, error);
 	if (!code && settings->bind_ipv4 && !ip_parse("0.0.0.0", &any.addr))
 		code = listen_on(messenger, &any, error);
