@@ -33,6 +33,7 @@ static const char *const key_reasons[GID_KEY_COUNT] = {
 	[GID_KEY_ADDRESS_ORDER] = "matches a later address or subnet of the list",
 	[GID_KEY_ROUTE] = "another row is nearer to the peer",
 	[GID_KEY_SCOPE] = "link-local, and a routable address comes first",
+	[GID_KEY_SUBNET] = "another address is on the peer's subnet, or of its IPv6 scope",
 	[GID_KEY_NAMED_INTERFACE] = "above the named interface, whose own rows come first",
 	[GID_KEY_VERSION] = "RoCE v2 comes before v1",
 	[GID_KEY_IPV4] = "IPv4 comes before IPv6",

@@ -134,21 +134,29 @@ static bool is_routed(const struct port_view *view, const struct gid_row *row)
 	return gid_port_carries(criteria->inventory, view->port, criteria->route);
 }
 
-/* A second interface on the peer's subnet reaches it too, though the route names only one. */
-static bool reaches(const struct port_view *view, const struct gid_row *row)
+static bool shares_subnet(const struct gid_criteria *criteria, const struct gid_row *row)
 {
-	const struct rmsg_inventory *inventory = view->criteria->inventory;
+	const struct rmsg_inventory *inventory = criteria->inventory;
 
-	if (is_routed(view, row) || view->on_link)
-		return true;
-	for (size_t i = 0; has_peer(view->criteria) && i < inventory->address_count; i++) {
+	for (size_t i = 0; has_peer(criteria) && i < inventory->address_count; i++) {
 		const struct netinfo_address *address = &inventory->addresses[i];
 
 		if (address->interface == row->interface &&
 		    ip_equal(&address->subnet.base, &row->gid))
-			return is_on_link(view->criteria, address);
+			return is_on_link(criteria, address);
 	}
 	return false;
+}
+
+/* A second interface on the peer's subnet reaches it too, though the route names only one. */
+static bool reaches(const struct port_view *view, const struct gid_row *row)
+{
+	return is_routed(view, row) || view->on_link || shares_subnet(view->criteria, row);
+}
+
+static bool is_unique_local(const struct ip_addr *addr)
+{
+	return (addr->bytes[0] & 0xfe) == 0xfc;
 }
 
 static void score_roce(const struct gid_criteria *criteria, const struct gid_row *row,
@@ -160,6 +168,8 @@ static void score_roce(const struct gid_criteria *criteria, const struct gid_row
 
 	keys[GID_KEY_FAMILY] = has_peer(criteria) && ip_is_v4(peer) != ip_is_v4(&row->gid);
 	keys[GID_KEY_SCOPE] = ip_is_link_local(&row->gid) != ip_is_link_local(peer);
+	if (has_peer(criteria) && !shares_subnet(criteria, row))
+		keys[GID_KEY_SUBNET] = 1 + (is_unique_local(&row->gid) != is_unique_local(peer));
 	keys[GID_KEY_VERSION] = row->fabric == GID_FABRIC_ROCE_V1;
 	keys[GID_KEY_IPV4] = !ip_is_v4(&row->gid);
 	keys[GID_KEY_OVERLAY] = interface && interface->kind == NETINFO_OVERLAY;
