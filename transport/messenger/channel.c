@@ -168,6 +168,8 @@ static void on_reconsider(struct rmsg_link *link)
 
 	if (channel->state == CHANNEL_OPEN)
 		dial_reconsider(channel->connection);
+	else if (channel->dialled)
+		dial_now(channel->connection);
 }
 
 static void on_failed(struct rmsg_link *link)

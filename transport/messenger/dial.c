@@ -455,8 +455,8 @@ void dial_finished(struct rmsg_connection *connection, bool replaced)
 		lengthen_failback(connection);
 		plan(connection, dialler->failback_delay);
 	}
-	/* RDMA may have become available after the round passed it over. */
-	if (channel->link.fading || (stale && channel->transport))
+	/* What the round passed over may have appeared since. */
+	if (channel->link.fading || stale)
 		dial_now(connection);
 }
 

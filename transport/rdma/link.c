@@ -105,6 +105,8 @@ void rdma_link_probed(struct rdma_link *rdma)
 void rdma_link_opened(struct rmsg_link *link)
 {
 	((struct rdma_link *)link->state)->open = true;
+	/* For the ports that came or went while it was being made. */
+	path_review_standing(link->state);
 }
 
 static const char *explain(enum ibv_wc_status status)

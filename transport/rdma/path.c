@@ -257,22 +257,24 @@ static bool row_stands(const struct rdma_link *rdma)
 	return stands;
 }
 
-void path_review(struct rdma_link *rdma)
+/* A better port's going is news too: it voids the time for which it has been healthy. */
+void path_review_standing(struct rdma_link *rdma)
 {
 	uint32_t before = rdma->standing;
 
-	if (!rdma_link_is_live(rdma))
-		return;
-	if (!row_stands(rdma)) {
-		path_fade(rdma);
-		return;
-	}
-	if (rdma->state != RDMA_LINK_UP)
-		return;
-	/* A better port's going is news too: it voids the time for which it has been healthy. */
 	rdma->standing = standing_of(rdma);
 	if (rdma->standing == before)
 		return;
 	rdma->connector->notify(rdma, RDMA_NOTICE_BETTER);
 	link_reconsider(rdma->link, false);
+}
+
+void path_review(struct rdma_link *rdma)
+{
+	if (!rdma_link_is_live(rdma))
+		return;
+	if (!row_stands(rdma))
+		path_fade(rdma);
+	else if (rdma->open)
+		path_review_standing(rdma);
 }

@@ -321,6 +321,7 @@ void path_begin(struct rdma_link *rdma, const struct ip_addr *local);
 int path_agree(struct rdma_link *rdma, struct rmsg_error *error);
 /* After a change of the host: moves the link if its path has gone or been bettered. */
 void path_review(struct rdma_link *rdma);
+void path_review_standing(struct rdma_link *rdma);
 void path_fade(struct rdma_link *rdma);
 
 /* qp.c */
