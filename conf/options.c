@@ -179,6 +179,8 @@ const struct option option_table[] = {
 	     "The most bytes sent and not yet acknowledged, for each connection and priority."),
 	SIZE("ms_dispatch_throttle_bytes", "104857600", 0, 16 * TIB,
 	     "The most bytes of received messages that the application may hold. 0 is no limit."),
+	BOOL("ms_pack_messages", "true",
+	     "Let queued messages share a frame. A lone message never waits either way."),
 	BOOL("ms_crc_header", "true", "Protect headers with CRC32C."),
 	BOOL("ms_crc_data", "true", "Protect data with CRC32C."),
 #undef GROUP

@@ -74,6 +74,7 @@ void settings_read(struct settings *settings, const struct rmsg_conf *conf)
 		.max_handshakes = count(conf, "ms_max_handshakes"),
 		.inject_failures = count(conf, "ms_inject_socket_failures"),
 		.op_threads = count(conf, "ms_async_op_threads"),
+		.pack_messages = flag(conf, "ms_pack_messages"),
 		.crc_header = flag(conf, "ms_crc_header"),
 		.crc_data = flag(conf, "ms_crc_data"),
 		.bind_ipv4 = flag(conf, "ms_bind_ipv4"),

@@ -26,6 +26,7 @@ struct settings {
 	uint32_t max_handshakes;
 	uint32_t inject_failures;
 	uint32_t op_threads;
+	bool pack_messages;
 	bool crc_header;
 	bool crc_data;
 	bool bind_ipv4;

@@ -11,7 +11,8 @@ struct rmsg_connection *connection_create(struct rmsg_messenger *messenger,
 {
 	const struct settings *settings = &loop->runtime->settings;
 	const struct session_limits limits = { .window = settings->window_bytes,
-					       .max_message = settings->max_message_size };
+					       .max_message = settings->max_message_size,
+					       .unpacked = !settings->pack_messages };
 	struct rmsg_connection *connection = calloc(1, sizeof(*connection));
 
 	if (!connection)

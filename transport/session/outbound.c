@@ -172,6 +172,8 @@ bool outbound_fill(struct session *session, unsigned int index, struct wire_writ
 		lane->next++;
 		lane->whole = MAX(lane->whole, lane->next);
 		move_cursor(session, index, send->next);
+		if (unlikely(session->limits.unpacked))
+			break;
 	}
 	return wrote;
 }

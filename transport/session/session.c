@@ -153,7 +153,11 @@ unsigned int session_fill(struct session *session, struct wire_writer *frame,
 	for (unsigned int lane = WIRE_LANES; lane--;) {
 		if (!(session->unsent & lane_bit(lane)))
 			continue;
-		news->messages |= outbound_fill(session, lane, frame);
+		if (outbound_fill(session, lane, frame)) {
+			news->messages = true;
+			if (unlikely(session->limits.unpacked))
+				break;
+		}
 		/* A lower lane may not use the room that this one is waiting for. */
 		if (outbound_can_send(&session->out[lane]))
 			return 0;

@@ -96,6 +96,8 @@ struct in_lane {
 struct session_limits {
 	uint64_t window;
 	uint32_t max_message;
+	/* A frame carries no more than one message, or part of one. */
+	bool unpacked;
 };
 
 struct session {

@@ -294,6 +294,21 @@ static void small_messages_share_a_frame_and_need_no_memory(void **state)
 	settle(a);
 }
 
+static void unpacked_messages_take_a_frame_each(void **state)
+{
+	struct end *a = *state;
+
+	a->session.limits.unpacked = true;
+	for (unsigned int i = 0; i < 6; i++)
+		queue(a, i % 2, 64);
+	for (uint64_t frames = 1; frames <= 6; frames++) {
+		assert_true(send_frame(a) && take_frame(a->peer));
+		assert_int_equal(a->peer->delivered[0] + a->peer->delivered[1], frames);
+	}
+	settle(a);
+	assert_int_equal(a->outcomes[RMSG_ACKNOWLEDGED], 6);
+}
+
 static void the_window_and_the_hold_bound_a_paused_receiver(void **state)
 {
 	struct end *a = *state;
@@ -403,6 +418,7 @@ int main(void)
 		session_test(everything_arrives_once_whatever_happens),
 		session_test(an_urgent_message_passes_a_large_one),
 		session_test(small_messages_share_a_frame_and_need_no_memory),
+		session_test(unpacked_messages_take_a_frame_each),
 		session_test(the_window_and_the_hold_bound_a_paused_receiver),
 		session_test(a_reset_tells_what_may_have_left),
 		session_test(a_message_over_the_peers_limit_leaves_no_gap),
