@@ -67,6 +67,8 @@ struct sim_stats {
 	uint64_t steps;
 	uint64_t tcp_bytes;
 	uint64_t rdma_frames;
+	/* Frames that arrived in two steps, counted at the first. */
+	uint64_t split_frames;
 	/* Sends that found no receive posted. Fatal, unless sim_allow_rnr() was called. */
 	uint64_t rnr;
 	/* Receive buffers that a device took and never completed. */

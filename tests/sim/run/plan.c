@@ -79,8 +79,8 @@ static const struct choice {
 } choices[] = {
 	{ "ms_async_rdma_buffer_size", { "4096", "5000", "32768" } },
 	{ "ms_async_rdma_send_buffers", { "4", "9", "32" } },
-	{ "ms_async_rdma_receive_buffers", { "96", "200", "0" } },
-	{ "ms_async_rdma_receive_queue_len", { "16", "50", "128" } },
+	{ "ms_async_rdma_receive_buffers", { "200", "400", "0" } },
+	{ "ms_async_rdma_receive_queue_len", { "16", "16", "50" } },
 	{ "ms_async_rdma_send_queue_len", { "8", "13", "128" } },
 	{ "ms_async_rdma_support_srq", { "false", "true", "true" } },
 	{ "ms_async_rdma_enable_hugepage", { "true", "false", "false" } },

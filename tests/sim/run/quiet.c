@@ -35,6 +35,7 @@ void quiet_heal(void)
 	cds_list_for_each_entry(daemon, &run.daemons, in_run) {
 		sim_process_fail(daemon->process, 0, 0);
 		sim_process_slow_jobs(daemon->process, 0);
+		sim_process_set_memlock(daemon->process, UINT64_MAX);
 	}
 }
 

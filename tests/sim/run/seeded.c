@@ -73,6 +73,72 @@ static void connect_pair(void)
 		dial(b, a);
 }
 
+static bool steps_taken(void *arg)
+{
+	return sim_stats()->steps >= *(const uint64_t *)arg;
+}
+
+static void send_one(const struct node *from, struct node *to, uint32_t size)
+{
+	struct handle *handle;
+
+	if (!from->daemon || !to->is_osd || run.record_count > RECORDS_MAX / 2)
+		return;
+	enter(from->daemon);
+	handle = handle_connect(from->daemon, to);
+	if (handle)
+		ledger_send(handle, 1, MIN(size, run.largest));
+	sim_leave();
+}
+
+static bool frame_split(void *arg)
+{
+	return sim_stats()->split_frames > *(const uint64_t *)arg;
+}
+
+/* Cuts one link in mid-message again and again, which wears out an SRQ that loses buffers. */
+static void barrage(void)
+{
+	struct node *from = any_node();
+	struct node *to = any_node();
+	struct node *bystander = any_node();
+
+	for (size_t i = 0; i < run.node_count; i++)
+		if (run.nodes[i].is_osd && run.nodes[i].machine->models[0] == SIM_RXE_6_12)
+			to = &run.nodes[i];
+	for (int left = to->machine->models[0] == SIM_RXE_6_12 ? 60 : 6; left; left--) {
+		uint64_t before;
+
+		send_one(bystander, to, SMALL_MESSAGE_LIMIT);
+		send_one(from, to, 0);
+		cluster_run_until(NULL, NULL, 5 * SIM_MS);
+		send_one(from, to, SMALL_MESSAGE_LIMIT);
+		before = sim_stats()->split_frames;
+		cluster_run_until(frame_split, &before, SIM_MS);
+		sim_cut(to->machine->host, from->machine->host, SIM_RDMA);
+		cluster_run_until(NULL, NULL, 5 * SIM_MS);
+	}
+}
+
+/* Drives a pair off RDMA, and then keeps messages in flight both ways while it moves back. */
+static void detour(void)
+{
+	struct node *a = any_node();
+	struct node *b = any_node();
+	uint64_t pace = sim_between(5, 40) * SIM_MS;
+
+	sim_block(a->machine->host, b->machine->host, SIM_RDMA);
+	send_one(a, b, 0);
+	cluster_run_until(NULL, NULL, 1500 * SIM_MS);
+	sim_block(a->machine->host, b->machine->host, 0);
+	sim_delay(a->machine->host, b->machine->host, 2 * pace);
+	for (int round = 0; round < 60; round++) {
+		send_one(a, b, 100);
+		send_one(b, a, round % 4 ? 100 : SMALL_MESSAGE_LIMIT);
+		cluster_run_until(NULL, NULL, pace);
+	}
+}
+
 static void toggle_pause(struct handle *handle)
 {
 	handle_pause(handle, !handle->paused && sim_one_in(2), false);
@@ -145,6 +211,11 @@ static void stall(struct daemon *daemon)
 static void slow_jobs(struct daemon *daemon)
 {
 	sim_process_slow_jobs(daemon->process, any_time(3 * SIM_S));
+}
+
+static void forbid_pinning(struct daemon *daemon)
+{
+	sim_process_set_memlock(daemon->process, sim_between(0, 1 << 20));
 }
 
 static void cut(struct sim_host *from, struct sim_host *to)
@@ -223,6 +294,9 @@ static const struct action {
 	{ CLOSING, 1, .plain = mark_down_all },
 	{ CLOSING, 2, .on_daemon = end_daemon },
 	{ FAULT, 5, .on_daemon = fail_calls },
+	{ FAULT, 1, .plain = barrage },
+	{ FAULT, 1, .plain = detour },
+	{ FAULT, 1, .on_daemon = forbid_pinning },
 	{ FAULT, 3, .on_daemon = stall },
 	{ FAULT, 2, .on_daemon = slow_jobs },
 	{ FAULT, 15, .on_path = cut },
@@ -255,11 +329,6 @@ static void perform(const struct action *action)
 		action->on_handle(handle);
 		sim_leave();
 	}
-}
-
-static bool steps_taken(void *arg)
-{
-	return sim_stats()->steps >= *(const uint64_t *)arg;
 }
 
 /* Counting steps lands the next action inside a handshake or a message; time alone seldom does. */

@@ -181,8 +181,10 @@ static enum arrival arrive(struct qp *qp, const struct work *work, struct qp *fa
 		qp_enter_error(far);
 		return INVALID;
 	}
-	if (!begun && packets(qp, work) > 1 && sim_one_in(2))
+	if (!begun && packets(qp, work) > 1 && sim_one_in(2)) {
+		world.stats.split_frames++;
 		return BEGUN;
+	}
 	place(qp, work, far);
 	far->expected_psn = (work->psn + packets(qp, work)) & PSN_MASK;
 	return ARRIVED;
