@@ -1,3 +1,7 @@
+add_executable(lab_cycles cycles.c)
+target_link_libraries(lab_cycles PRIVATE rmsg_static Threads::Threads)
+rmsg_strict(lab_cycles)
+
 # rmsg_lab_test(NAME ARG...): one boot of the guest; the arguments are those of ./run.
 function(rmsg_lab_test name)
   add_test(NAME lab.${name}
@@ -17,3 +21,7 @@ foreach(file ${groups})
   get_filename_component(group ${file} NAME_WE)
   rmsg_lab_test(${group} ${group})
 endforeach()
+
+# Linux 6.12 tears a QP down differently. Status 77 says that apt does not offer it.
+rmsg_lab_test(cycles-6.12 --kernel 6.12 cycles)
+set_tests_properties(lab.cycles-6.12 PROPERTIES SKIP_RETURN_CODE 77)

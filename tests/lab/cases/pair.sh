@@ -1,19 +1,12 @@
 # shellcheck shell=bash disable=SC2154
 # Two guests, so that the ends share no kernel. Both run each case.
 
-case_cable() {
+case_pingpong() {
 	topology_pair
-	if [[ $LAB_SIDE == a ]]; then
-		gid_index rxe_a "$FRONT.1"
-		spawn verbs ibv_rc_pingpong -e -n 20 -g "$value"
-		await 10000 listening 18515
-		meet listening
-	else
-		meet listening
-		gid_index rxe_b "$FRONT.2"
-		spawn verbs ibv_rc_pingpong -e -n 20 -g "$value" "$FRONT.1"
-	fi
-	reap verbs
-	assert_rdma_carried 20 "rxe_$LAB_SIDE"
+	[[ $LAB_SIDE == b ]] || start_server
+	meet listening
+	[[ $LAB_SIDE == a ]] || pingpong --size 20000 --count 50
 	meet finished
+	assert_rdma_carried 250 "rxe_$LAB_SIDE"
+	[[ $LAB_SIDE == b ]] || stop server
 }

@@ -1,0 +1,83 @@
+# shellcheck shell=bash disable=SC2154
+# Choosing a GID by what it is, and following it when its index moves.
+
+# Each device has three addresses. The wanted one is neither the first, the last nor the bound one.
+add_decoys() {
+	ip_batch "addr add $FRONT.171/24 dev a0" "addr add $FRONT.201/24 dev a0" \
+		"addr add $FRONT.188/24 dev b0" "addr add $FRONT.202/24 dev b0"
+	neighbours+=("$FRONT.188 a0 b0" "$FRONT.171 b0 a0")
+	pin_neighbours
+	await 5000 gid_index rxe_b "$FRONT.202"
+}
+
+# write_gid_file FILE SEPARATOR DEVICE GID
+write_gid_file() {
+	printf '%s\n' "[global]" "ms_async_rdma_device_name = $3" "ms_async_rdma_local_gid = $4" \
+		"ms_async_rdma_roce_ver = 2" | tr _ "$2" | sed 's/rxe./rxe_/' >"$1"
+}
+
+case_every_spelling() {
+	local spelling separators=(_ ' ' -) turn=0 index
+	topology_front
+	add_decoys
+	gid_index rxe_b "$FRONT.188"
+	index=$value
+	capture wire b0
+	for spelling in \
+		"0000:0000:0000:0000:0000:ffff:c000:02ab 0000:0000:0000:0000:0000:ffff:c000:02bc" \
+		"0000:0000:0000:0000:0000:FFFF:C000:02AB 0000:0000:0000:0000:0000:FFFF:C000:02BC" \
+		"::ffff:c000:2ab ::ffff:c000:2bc" "::ffff:$FRONT.171 ::FFFF:$FRONT.188" \
+		"$FRONT.171 $FRONT.188" "$FRONT.160/28 $FRONT.176/28"; do
+		write_gid_file a.conf "${separators[turn % 3]}" rxe_a "${spelling% *}"
+		write_gid_file b.conf "${separators[turn++ % 3]}" rxe_b "${spelling#* }"
+		mark_counters
+		start_server -c a.conf
+		pingpong -c b.conf --count 20
+		assert_json client.out ".device == \"rxe_b\" and .gid_index == $index"
+		assert_rdma_carried 20 rxe_a rxe_b
+		stop server
+	done
+	stop wire
+	count_packets wire "host $FRONT.171 and host $FRONT.188"
+	assert_at_least "packets between the named GIDs" "$value" $((turn * 40))
+	count_packets wire "not (host $FRONT.171 and host $FRONT.188)"
+	assert_equal "packets of other GIDs" "$value" 0
+}
+
+# assert_resumed ID PEER NETWORK: within 2 s of the address's return. Raises $slowest.
+assert_resumed() {
+	await_event "$PATIENCE_MS" "osd.$1" event=pings_resumed "peer=$2" "network=$3"
+	assert_event_within "the wait for pings from osd.$1 to osd.$2" 2000 "$returned_at"
+	((elapsed <= slowest)) || slowest=$elapsed
+}
+
+# move_and_recover INTERFACE ADDRESS NETWORK: of osd.0.
+move_and_recover() {
+	local peer index slowest=0
+	take_address rxe0 "$1" "$2"
+	# Long enough for every link to fail and for backoff to grow.
+	hold 3000 alive mon "${osds[@]}"
+	skip_events "${osds[@]}"
+	return_address rxe0 "$1" "$2"
+	index=$value
+	# Polling would take the cores from what is being timed.
+	nap 1500
+	for ((peer = 1; peer < osd_count; peer++)); do
+		assert_resumed 0 $peer "$3"
+		assert_resumed $peer 0 "$3"
+		assert has_event osd.0 event=link_up "peer=$peer" "network=$3" "gid_index=$index"
+	done
+	note "$3: GID index ${vacated_index[$2]} to $index; pings flowed again after $slowest ms"
+}
+
+case_index_moves_under_a_cluster() {
+	heartbeat_settings 500 8000 1000
+	plan_cluster 4 "${settings[@]}"
+	start_cluster
+	move_and_recover h0.20 "$BACK.10" back
+	move_and_recover h0 "$FRONT.10" front
+	mark_counters
+	hold "$GRACE_MS" alive mon "${osds[@]}"
+	assert_cluster_sound
+	finish_cluster 8
+}

@@ -1,0 +1,84 @@
+# shellcheck shell=bash disable=SC2154
+# Failure detection among eight OSDs, each on a host of its own.
+
+start_eight() {
+	heartbeat_settings 1000 5000 1000
+	plan_cluster 8 "${settings[@]}"
+	start_cluster
+	skip_events mon "${osds[@]}"
+	clock
+}
+
+# await_down ID SINCE BOUND_MS KEY=GLOB...
+await_down() {
+	await_event "$PATIENCE_MS" mon event=osd_down "osd=$1"
+	assert_event_within "the time to mark osd.$1 down" "$3" "$2"
+	assert has_event mon event=osd_down "osd=$1" "${@:4}"
+	note "marked down after $elapsed ms, of $3 allowed"
+	skip_events mon "${osds[@]}"
+}
+
+# await_silence ID SINCE KEY=GLOB...: marked down in time, and not before the grace. A round may
+# have been open for a moment when the fault began.
+await_silence() {
+	await_down "$1" "$2" $((GRACE_MS + INTERVAL_MS + REPORT_MS)) "${@:3}"
+	assert_at_least "the time to mark osd.$1 down" "$elapsed" $((GRACE_MS - INTERVAL_MS))
+}
+
+finish_after_return() {
+	await_return "$1"
+	assert_cluster_sound "$1"
+	finish_cluster 1
+}
+
+case_steady_for_a_minute() {
+	start_eight
+	mark_counters
+	hold 60000 alive mon "${osds[@]}"
+	assert_cluster_sound
+	assert_no_reports
+	finish_cluster 60
+}
+
+case_killed() {
+	start_eight
+	crash osd.3
+	await_down 3 "$now" $((INTERVAL_MS + 1000)) cause=peer_gone
+	start_osd 3
+	finish_after_return 3
+}
+
+case_stopped() {
+	start_eight
+	signal STOP osd.4
+	await_silence 4 "$now" cause=no_answer
+	signal CONT osd.4
+	finish_after_return 4
+}
+
+case_black_holed() {
+	start_eight
+	black_hole "$FRONT.15" "$BACK.15"
+	clock
+	await_silence 5 "$now" cause=no_answer
+	unblock
+	finish_after_return 5
+}
+
+case_rdma_broken_on_one_network() {
+	start_eight
+	block_rdma "$BACK.16"
+	clock
+	await_silence 6 "$now" cause=rdma_broken network=back
+	unblock
+	finish_after_return 6
+}
+
+case_cluster_command() {
+	topology_front
+	expect_status 0 cluster rmsg cluster --osds 4 --seconds 4 --json --ms_type async+rdma \
+		--public_addr "$FRONT.1" --osd_heartbeat_interval 0.5 --osd_heartbeat_grace 5
+	assert_json cluster.out '.osds == 4 and .up == 4 and .false_downs == 0 and .transport == "rdma"'
+	counter rxe_a rdma_recvs
+	assert_at_least "messages that the device received" "$value" $((4 * 3 * 2 * 2 * 4))
+}
