@@ -33,3 +33,9 @@ configure() {
 compile() {
 	cmake --build "$root/$1" --parallel "$(nproc)" "${@:2}" >&2
 }
+
+# Builds build/rmsg alone.
+build_command() {
+	configure build
+	compile build --target rmsg_command
+}

@@ -1,0 +1,138 @@
+# shellcheck shell=bash disable=SC2154
+# The demo itself: demo-story.sh BUILD_FOLDER [CHOICE].
+# With CHOICE, the output of `rmsg resolve --json`, it runs on the host; otherwise in the guest.
+set -euo pipefail
+
+PATH=$1:$PATH
+choice=${2:-}
+export CEPH_CONF=/dev/null
+if [[ -n $choice ]]; then
+	# These three change nothing on the machine.
+	# shellcheck source=tests/lab/lib/check.sh
+	. "$LAB/lib/check.sh"
+	# shellcheck source=tests/lab/lib/process.sh
+	. "$LAB/lib/process.sh"
+	# shellcheck source=tests/lab/lib/cluster.sh
+	. "$LAB/lib/cluster.sh"
+else
+	# shellcheck source=tests/lab/lib.sh
+	. "$LAB/lib.sh"
+fi
+cd "$LAB_OUT"
+trap 'kill "${pid_of[@]}" 2>/dev/null || true' EXIT
+
+OSDS=4 VICTIM=2
+chapter_number=0
+
+chapter() {
+	printf '\n%d. %s\n' $((++chapter_number)) "$*"
+}
+
+say() {
+	echo "   $*"
+}
+
+# fields KEY...: sets a variable of each name from $event.
+fields() {
+	local key
+	for key; do
+		json_get "$event" "$key" || fail "no $key in $event"
+		printf -v "$key" %s "$value"
+	done
+}
+
+# Every daemon listens on loopback, and its RDMA goes through the one port.
+plan_on_host() {
+	local event=$choice device port gid mon_port=13300
+	fields device port gid
+	echo "Using this host's RDMA device $device, port $port, GID $gid."
+	while listening $mon_port; do ((mon_port++)); done
+	osd_count=$OSDS
+	printf '%s\n' "[global]" "${settings[@]}" "mon_host = 127.0.0.1:$mon_port" \
+		"public_addr = 127.0.0.1" "ms_async_rdma_device_name = $device:$port" \
+		"ms_async_rdma_local_gid = $gid" "[osd]" "host = host\$id" >ceph.conf
+}
+
+come_up() {
+	local id network device gid gid_index
+	chapter "A monitor and $OSDS OSDs start from one ceph.conf, which names no GID index."
+	start_cluster
+	for ((id = 0; id < OSDS; id++)); do
+		for network in front back; do
+			assert has_event "osd.$id" event=link_up network=$network transport=rdma
+			fields device gid gid_index
+			say "osd.$id pings its $((OSDS - 1)) peers on the $(printf %-5s $network) network:" \
+				"RDMA on $device, GID $gid, index $gid_index"
+		done
+	done
+	assert_cluster_sound
+}
+
+change_vlans() {
+	local id
+	local -A moved_to=()
+	chapter "On each host the back address goes, a new VLAN takes its GID index, and it returns."
+	for ((id = 0; id < OSDS; id++)); do
+		take_address "rxe$id" "h$id.20" "$BACK.$((10 + id))"
+	done
+	nap 1000
+	skip_events "${osds[@]}"
+	for ((id = 0; id < OSDS; id++)); do
+		return_address "rxe$id" "h$id.20" "$BACK.$((10 + id))"
+		moved_to[$id]=$value
+	done
+	await_all_pings back
+	for ((id = 0; id < OSDS; id++)); do
+		assert has_event "osd.$id" event=link_up network=back "gid_index=${moved_to[$id]}"
+		say "osd.$id followed $BACK.$((10 + id)) from index" \
+			"${vacated_index[$BACK.$((10 + id))]} to ${moved_to[$id]}, and its pings flow again"
+	done
+	say "Waiting out the grace of $((GRACE_MS / 1000)) s..."
+	hold "$GRACE_MS" alive mon "${osds[@]}"
+	assert_cluster_sound
+	say "Nobody exited, and nobody was marked down."
+}
+
+kill_one() {
+	local reason
+	chapter "osd.$VICTIM is killed."
+	clock
+	crash osd.$VICTIM
+	await_event "$PATIENCE_MS" mon event=osd_down osd=$VICTIM
+	assert_event_within "the time to mark it down" "$PATIENCE_MS" "$now"
+	fields reason
+	say "The monitor marked it down after $elapsed ms: $reason."
+}
+
+bring_back() {
+	local epoch
+	chapter "osd.$VICTIM is started again."
+	skip_events mon "${osds[@]}"
+	start_osd $VICTIM
+	await_return $VICTIM
+	assert has_event mon event=osd_up osd=$VICTIM
+	fields epoch
+	assert_cluster_sound $VICTIM
+	say "It is up in epoch $epoch, and pings flow to and from it on both networks."
+}
+
+heartbeat_settings 500 8000 1000
+if [[ -n $choice ]]; then plan_on_host; else plan_cluster $OSDS "${settings[@]}"; fi
+come_up
+if [[ -n $choice ]]; then
+	printf '%s\n' "" "The VLAN change is left out, since it would alter this host's network." \
+		"To see it: scripts/demo --guest"
+else
+	change_vlans
+fi
+kill_one
+bring_back
+echo
+if [[ -n $choice ]]; then
+	stop "${osds[@]}"
+	stop mon
+else
+	finish_cluster 5
+	counter rxe0 sent_pkts
+	echo "By the kernel's count, osd.0's device sent $value RoCE packets."
+fi
