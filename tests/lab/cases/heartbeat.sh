@@ -26,7 +26,7 @@ await_silence() {
 }
 
 finish_after_return() {
-	await_return "$1"
+	await_return "$@"
 	assert_cluster_sound "$1"
 	finish_cluster 1
 }
@@ -71,7 +71,7 @@ case_rdma_broken_on_one_network() {
 	clock
 	await_silence 6 "$now" cause=rdma_broken network=back
 	unblock
-	finish_after_return 6
+	finish_after_return 6 back
 }
 
 case_cluster_command() {

@@ -83,11 +83,12 @@ await_all_pings() {
 	done
 }
 
-# await_return ID: the monitor marks it up, and pings flow between it and each other OSD.
+# await_return ID [NETWORK]: the monitor marks it up, and pings flow between it and each other OSD.
+# Name the network if only one had failed: its own pings on the other never stopped.
 await_return() {
 	local peer network
 	await_event $PATIENCE_MS mon event=osd_up "osd=$1"
-	await $PATIENCE_MS pings_flow "$1"
+	await $PATIENCE_MS pings_flow "$@"
 	for ((peer = 0; peer < osd_count; peer++)); do
 		for network in front back; do
 			((peer == $1)) ||

@@ -74,16 +74,28 @@ remove_device() {
 }
 
 declare -gA vacated_index=()
+spare_count=0
+
+# fill_index DEVICE INTERFACE INDEX: one try. The kernel keeps a deleted GID's index for as long as
+# a QP refers to it, and until then a new address lands elsewhere.
+fill_index() {
+	local address=$SPARE.$((++spare_count % 250 + 1))
+	ip addr add "$address/32" dev "$2"
+	await 5000 gid_index "$1" "$address"
+	((value != $3)) || return 0
+	((value < $3)) || ip addr delete "$address/32" dev "$2"
+	nap 100
+	return 1
+}
 
 # take_address DEVICE INTERFACE ADDRESS: removes it, and has a new VLAN take its GID index.
 take_address() {
 	gid_index "$1" "$3" || fail "$1 has no GID for $3"
 	vacated_index[$3]=$value
-	spare_count=$((${spare_count:-0} + 1))
-	local id=$((100 + spare_count)) parent=${2%.*}
-	ip_batch "addr delete $3/24 dev $2" "link add $parent.$id link $parent up type vlan id $id" \
-		"addr add $SPARE.$spare_count/32 dev $parent.$id"
-	await 5000 gid_index "$1" "$SPARE.$spare_count"
+	local parent=${2%.*} id=$((100 + ++spare_count))
+	ip_batch "addr delete $3/24 dev $2" "link add $parent.$id link $parent type vlan id $id" \
+		"link set $parent.$id addrgenmode none" "link set $parent.$id up"
+	await 15000 fill_index "$1" "$parent.$id" "${vacated_index[$3]}"
 }
 
 # return_address DEVICE INTERFACE ADDRESS: sets $value to its new GID index, and $returned_at to
