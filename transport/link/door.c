@@ -6,6 +6,7 @@
 
 #include "transport/base/bytes.h"
 
+#define KNOCK_INTERVAL (1250 * MILLISECONDS)
 #define DOOR_VERSION 1
 #define AT_VERSION 8
 /* The dialler's transport, or the listener's answer. */
@@ -108,6 +109,7 @@ static void on_connected(void *arg, unsigned int events)
 	if (code == -EINPROGRESS)
 		return;
 	link->unanswered = false;
+	loop_timer_cancel(link->loop, &link->knock);
 	if (!code)
 		code = greet(link->fd, link->ops->door, link->affinity);
 	if (code) {
@@ -117,6 +119,23 @@ static void on_connected(void *arg, unsigned int events)
 	link_expect(link, RMSG_CAUSE_UNREACHABLE,
 		    "the host took the TCP connection, but the process did not answer");
 	link_watch_socket(link, RMSG_READABLE, on_answer);
+}
+
+/*
+ * The kernel repeats a SYN after 1, 3 and 7 s, so a path that returns could lie unused for 4 s. A
+ * new socket, just after the first repeat, keeps that wait to 1 s.
+ */
+static void knock_again(struct timer *timer)
+{
+	struct rmsg_link *link = container_of(timer, struct rmsg_link, knock);
+
+	on_connected(link, 0);
+	if (link->ended || link->ready != on_connected)
+		return;
+	loop_watch(link->loop, &link->watch, 0);
+	platform_close(link->fd);
+	link->fd = -1;
+	door_dial(link, link->admitted);
 }
 
 void door_dial(struct rmsg_link *link, void (*admitted)(struct rmsg_link *link))
@@ -136,6 +155,8 @@ void door_dial(struct rmsg_link *link, void (*admitted)(struct rmsg_link *link))
 	link->admitted = admitted;
 	link->unanswered = true;
 	link_expect(link, RMSG_CAUSE_UNREACHABLE, "no answer to the TCP connection");
+	link->knock.fire = knock_again;
+	loop_timer_after(link->loop, &link->knock, KNOCK_INTERVAL);
 	link_watch_socket(link, RMSG_WRITABLE, on_connected);
 }
 

@@ -49,6 +49,7 @@ void link_init(struct rmsg_link *link, const struct link_ops *ops, const struct 
 static void end(struct rmsg_link *link)
 {
 	link->ended = true;
+	loop_timer_cancel(link->loop, &link->knock);
 	loop_watch(link->loop, &link->watch, 0);
 	loop_defer(link->loop, &link->ending);
 }

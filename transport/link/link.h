@@ -131,6 +131,8 @@ struct rmsg_link {
 	struct watch watch;
 	rmsg_ready_fn ready;
 	void *ready_arg;
+	/* Armed while the TCP connection has yet to be answered. */
+	struct timer knock;
 	/* The exchange at the door, and what follows it. */
 	uint8_t greeting[LINK_GREETING_SIZE];
 	size_t greeting_len;
