@@ -68,24 +68,24 @@ come_up() {
 	assert_cluster_sound
 }
 
+# move_gid ID
+move_gid() {
+	local address=$BACK.$((10 + $1)) index
+	take_address "rxe$1" "h$1.20" "$address"
+	skip_events "osd.$1"
+	return_address "rxe$1" "h$1.20" "$address"
+	index=$value
+	await "$PATIENCE_MS" pings_flow "$1" back
+	assert has_event "osd.$1" event=link_up network=back "gid_index=$index"
+	say "osd.$1 followed $address from index ${vacated_index[$address]} to $index," \
+		"and its pings flow again"
+}
+
 change_vlans() {
 	local id
-	local -A moved_to=()
-	chapter "On each host the back address goes, a new VLAN takes its GID index, and it returns."
+	chapter "Host by host, the back address goes, a new VLAN takes its GID index, and it returns."
 	for ((id = 0; id < OSDS; id++)); do
-		take_address "rxe$id" "h$id.20" "$BACK.$((10 + id))"
-	done
-	nap 1000
-	skip_events "${osds[@]}"
-	for ((id = 0; id < OSDS; id++)); do
-		return_address "rxe$id" "h$id.20" "$BACK.$((10 + id))"
-		moved_to[$id]=$value
-	done
-	await_all_pings back
-	for ((id = 0; id < OSDS; id++)); do
-		assert has_event "osd.$id" event=link_up network=back "gid_index=${moved_to[$id]}"
-		say "osd.$id followed $BACK.$((10 + id)) from index" \
-			"${vacated_index[$BACK.$((10 + id))]} to ${moved_to[$id]}, and its pings flow again"
+		move_gid $id
 	done
 	say "Waiting out the grace of $((GRACE_MS / 1000)) s..."
 	hold "$GRACE_MS" alive mon "${osds[@]}"
@@ -116,7 +116,7 @@ bring_back() {
 	say "It is up in epoch $epoch, and pings flow to and from it on both networks."
 }
 
-heartbeat_settings 500 8000 1000
+heartbeat_settings 500 10000 1000
 if [[ -n $choice ]]; then plan_on_host; else plan_cluster $OSDS "${settings[@]}"; fi
 come_up
 if [[ -n $choice ]]; then
