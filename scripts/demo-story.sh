@@ -72,6 +72,8 @@ come_up() {
 move_gid() {
 	local address=$BACK.$((10 + $1)) index
 	take_address "rxe$1" "h$1.20" "$address"
+	# Several rounds of pings go unanswered.
+	hold 1500 alive "osd.$1"
 	skip_events "osd.$1"
 	return_address "rxe$1" "h$1.20" "$address"
 	index=$value
@@ -79,11 +81,12 @@ move_gid() {
 	assert has_event "osd.$1" event=link_up network=back "gid_index=$index"
 	say "osd.$1 followed $address from index ${vacated_index[$address]} to $index," \
 		"and its pings flow again"
+	nap 1500
 }
 
 change_vlans() {
 	local id
-	chapter "Host by host, the back address goes, a new VLAN takes its GID index, and it returns."
+	chapter "Host by host, the back address goes, VLANs are added, and it returns at another index."
 	for ((id = 0; id < OSDS; id++)); do
 		move_gid $id
 	done
@@ -116,7 +119,7 @@ bring_back() {
 	say "It is up in epoch $epoch, and pings flow to and from it on both networks."
 }
 
-heartbeat_settings 500 10000 1000
+heartbeat_settings 500 8000 1000
 if [[ -n $choice ]]; then plan_on_host; else plan_cluster $OSDS "${settings[@]}"; fi
 come_up
 if [[ -n $choice ]]; then

@@ -76,35 +76,40 @@ remove_device() {
 declare -gA vacated_index=()
 spare_count=0
 
-# fill_index DEVICE INTERFACE INDEX: one try. The kernel keeps a deleted GID's index for as long as
-# a QP refers to it, and until then a new address lands elsewhere.
-fill_index() {
-	local address=$SPARE.$((++spare_count % 250 + 1))
-	ip addr add "$address/32" dev "$2"
-	await 5000 gid_index "$1" "$address"
-	((value != $3)) || return 0
-	((value < $3)) || ip addr delete "$address/32" dev "$2"
-	nap 100
-	return 1
+# add_spare_vlan DEVICE INTERFACE: a VLAN with an address, whose GID takes the lowest free index.
+add_spare_vlan() {
+	local parent=${2%.*} id=$((100 + ++spare_count))
+	ip_batch "link add $parent.$id link $parent type vlan id $id" \
+		"link set $parent.$id addrgenmode none" "link set $parent.$id up" \
+		"addr add $SPARE.$spare_count/32 dev $parent.$id"
+	await 5000 gid_index "$1" "$SPARE.$spare_count"
 }
 
-# take_address DEVICE INTERFACE ADDRESS: removes it, and has a new VLAN take its GID index.
+# take_address DEVICE INTERFACE ADDRESS: removes it, and adds a VLAN.
 take_address() {
 	gid_index "$1" "$3" || fail "$1 has no GID for $3"
 	vacated_index[$3]=$value
-	local parent=${2%.*} id=$((100 + ++spare_count))
-	ip_batch "addr delete $3/24 dev $2" "link add $parent.$id link $parent type vlan id $id" \
-		"link set $parent.$id addrgenmode none" "link set $parent.$id up"
-	await 15000 fill_index "$1" "$parent.$id" "${vacated_index[$3]}"
+	ip addr delete "$3/24" dev "$2"
+	await 5000 not gid_index "$1" "$3"
+	add_spare_vlan "$1" "$2"
 }
 
-# return_address DEVICE INTERFACE ADDRESS: sets $value to its new GID index, and $returned_at to
-# the time just before it came back.
+# return_address DEVICE INTERFACE ADDRESS: at another GID index, which it leaves in $value. Sets
+# $returned_at to the time just before the address came back.
+#
+# The kernel reserves a deleted GID's index for as long as a QP refers to it, so the index can come
+# free at any moment: another VLAN goes first, to take it if so.
 return_address() {
-	pin_neighbours
-	clock
-	returned_at=$now
-	ip addr add "$3/24" dev "$2"
-	await 5000 gid_index "$1" "$3"
-	((value != ${vacated_index[$3]})) || fail "$3 came back at GID index $value, where it was"
+	local _
+	for _ in 1 2 3; do
+		add_spare_vlan "$1" "$2"
+		pin_neighbours
+		clock
+		returned_at=$now
+		ip addr add "$3/24" dev "$2"
+		await 5000 gid_index "$1" "$3"
+		((value == ${vacated_index[$3]})) || return 0
+		take_address "$@"
+	done
+	fail "$3 keeps coming back at GID index ${vacated_index[$3]}"
 }
