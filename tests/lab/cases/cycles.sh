@@ -15,10 +15,8 @@ take_stock() {
 	done
 	descriptors=("/proc/${pid_of[cycles]}"/fd/*)
 	stock["descriptors"]=${#descriptors[@]}
-	for key in VmPin Threads; do
-		memory_of cycles $key
-		stock["$key"]=$value
-	done
+	memory_of cycles VmPin
+	stock["VmPin"]=$value
 	for kind in qp cq mr pd srq; do
 		stock["kernel_$kind"]=$(rdma -j resource show | jq -e "map(.$kind) | add")
 	done
@@ -32,8 +30,9 @@ run_cycles() {
 	# With one worker, every link of a context shares one SRQ.
 	printf '%s\n' "[global]" "ms_type = async+rdma" "ms_async_rdma_polling_us = 0" \
 		"ms_async_op_threads = 1" "[client]" "public_addr = $FRONT.2" >ceph.conf
-	# Blocks in a thread's cache would count as in use.
-	GLIBC_TUNABLES=glibc.malloc.tcache_count=0 spawn cycles lab_cycles ceph.conf "$FRONT.1:7000" "$1"
+	# Blocks in a thread's cache would count as in use, and so would a new thread's arena.
+	GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.arena_max=1 \
+		spawn cycles lab_cycles ceph.conf "$FRONT.1:7000" "$1"
 	take_stock before 30
 	assert_at_least "the SRQ depth" "${before[rdma_srq_depth]}" 1
 	mark_counters
