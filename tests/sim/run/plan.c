@@ -88,7 +88,7 @@ static const struct choice {
 	{ "ms_initial_backoff", { "0.001", "0.02", "1" } },
 	{ "ms_connection_ready_timeout", { "1", "2", "5" } },
 	{ "ms_keepalive_timeout", { "1", "2", "5" } },
-	{ "ms_failback_interval", { "0.05", "0.5", "2" } },
+	{ "ms_failback_interval", { "0.05", "0.2", "2" } },
 	{ "ms_send_queue_bytes", { "1", "2000", "100000" } },
 	{ "ms_window_bytes", { "65536", "70000", "200000" } },
 	{ "ms_dispatch_throttle_bytes", { "1", "30000", "0" } },

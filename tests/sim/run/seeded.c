@@ -1,4 +1,6 @@
 /* The seeded run: random work and random faults, and then the quiet phase. */
+#include <string.h>
+
 #include "tests/sim/run/run.h"
 
 #define ACTIONS_MAX 150
@@ -101,16 +103,15 @@ static void barrage(void)
 {
 	struct node *from = any_node();
 	struct node *to = any_node();
-	struct node *bystander = any_node();
-
 	for (size_t i = 0; i < run.node_count; i++)
 		if (run.nodes[i].is_osd && run.nodes[i].machine->models[0] == SIM_RXE_6_12)
 			to = &run.nodes[i];
 	for (int left = to->machine->models[0] == SIM_RXE_6_12 ? 60 : 6; left; left--) {
 		uint64_t before;
 
-		send_one(bystander, to, SMALL_MESSAGE_LIMIT);
-		send_one(from, to, 0);
+		/* Other links keep the SRQ in use, or it would simply be replaced. */
+		for (size_t i = 0; i < run.node_count; i++)
+			send_one(&run.nodes[i], to, 0);
 		cluster_run_until(NULL, NULL, 5 * SIM_MS);
 		send_one(from, to, SMALL_MESSAGE_LIMIT);
 		before = sim_stats()->split_frames;
@@ -120,21 +121,32 @@ static void barrage(void)
 	}
 }
 
-/* Drives a pair off RDMA, and then keeps messages in flight both ways while it moves back. */
+/* Drives a pair off RDMA, and then keeps messages in flight to the dialler while it moves back. */
 static void detour(void)
 {
 	struct node *a = any_node();
 	struct node *b = any_node();
-	uint64_t pace = sim_between(5, 40) * SIM_MS;
+	uint64_t pace = sim_between(5, 20) * SIM_MS;
 
+	if (!b->is_osd || strcmp(run.ms_type, "auto") != 0)
+		return;
+	quiet_heal();
 	sim_block(a->machine->host, b->machine->host, SIM_RDMA);
 	send_one(a, b, 0);
 	cluster_run_until(NULL, NULL, 1500 * SIM_MS);
 	sim_block(a->machine->host, b->machine->host, 0);
 	sim_delay(a->machine->host, b->machine->host, 2 * pace);
-	for (int round = 0; round < 60; round++) {
-		send_one(a, b, 100);
-		send_one(b, a, round % 4 ? 100 : SMALL_MESSAGE_LIMIT);
+	for (int round = 0; round < 100 && run.record_count < RECORDS_MAX / 2; round++) {
+		struct handle *handle;
+
+		cds_list_for_each_entry(handle, &run.handles, in_run) {
+			if (handle->closed || handle->daemon->node != b || handle->peer != a)
+				continue;
+			enter(handle->daemon);
+			ledger_send(handle, 1,
+				    round % 8 ? 100 : MIN(SMALL_MESSAGE_LIMIT, run.largest));
+			sim_leave();
+		}
 		cluster_run_until(NULL, NULL, pace);
 	}
 }
@@ -295,7 +307,7 @@ static const struct action {
 	{ CLOSING, 2, .on_daemon = end_daemon },
 	{ FAULT, 5, .on_daemon = fail_calls },
 	{ FAULT, 1, .plain = barrage },
-	{ FAULT, 1, .plain = detour },
+	{ FAULT, 3, .plain = detour },
 	{ FAULT, 1, .on_daemon = forbid_pinning },
 	{ FAULT, 3, .on_daemon = stall },
 	{ FAULT, 2, .on_daemon = slow_jobs },
