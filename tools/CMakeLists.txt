@@ -4,6 +4,7 @@ add_executable(rmsg_command
   cli_help.c
   cli_output.c
   conf_command.c
+  daemon_command.c
   gid_command.c
   main.c
 )
@@ -27,6 +28,7 @@ target_sources(rmsg_command PRIVATE
   heartbeat/osd.c
   heartbeat/osd_mon.c
   heartbeat/peers.c
+  heartbeat/pings.c
   heartbeat/protocol.c
   heartbeat/view.c
   pingpong/client.c

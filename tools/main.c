@@ -15,6 +15,7 @@
 	COMMAND(mon) \
 	COMMAND(osd) \
 	COMMAND(cluster) \
+	COMMAND(daemon) \
 	/* end */
 /* clang-format on */
 

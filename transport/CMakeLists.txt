@@ -12,3 +12,7 @@ target_sources(rmsg_core PRIVATE
   messenger/context.c messenger/counters.c messenger/delivery.c messenger/dial.c messenger/greet.c
   messenger/handle.c messenger/message.c messenger/messenger.c messenger/peers.c messenger/report.c
   messenger/send.c messenger/throttle.c messenger/traffic.c)
+target_sources(rmsg_core PRIVATE
+  messenger/review.c
+  admin/config.c admin/connections.c admin/metrics.c admin/perf.c admin/registry.c admin/reply.c
+  admin/request.c admin/server.c admin/socket.c)

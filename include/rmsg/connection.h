@@ -111,6 +111,12 @@ struct rmsg_connection_status {
 	uint64_t queued_bytes;
 	/* Of the last keepalive. */
 	uint64_t round_trip_ns;
+	/*
+	 * On RDMA, the frames that this end may send and those that the peer may. They are sampled,
+	 * at least once in each ms_keepalive_interval.
+	 */
+	uint32_t send_credits;
+	uint32_t receive_credits;
 	/* The last fault. It stays after a link opens again. */
 	enum rmsg_cause last_cause;
 	char last_error[512];

@@ -47,7 +47,8 @@ RMSG_API int rmsg_context_create(const struct rmsg_context_attr *attr,
 /*
  * Starts the workers. With the caller's loop, call it on that loop's thread. In a child forked
  * after this, the context is unusable and calls on it give -ECHILD.
- * Errors: -EALREADY, -ENOMEM, -EMFILE, -EAGAIN (no thread), or those of opening log_file.
+ * Errors: -EALREADY, -ENOMEM, -EMFILE, -EAGAIN (no thread), those of opening log_file, and for
+ * admin_socket -EADDRINUSE (a live socket is there), -EEXIST (another file is) or those of bind(2).
  */
 RMSG_API int rmsg_context_start(struct rmsg_context *context, struct rmsg_error *error);
 

@@ -2,6 +2,7 @@
 #ifndef RMSG_H
 #define RMSG_H
 
+#include <rmsg/admin.h>
 #include <rmsg/base.h>
 #include <rmsg/cause.h>
 #include <rmsg/conf.h>

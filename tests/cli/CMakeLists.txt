@@ -8,5 +8,5 @@ foreach(script ${scripts})
   string(REPLACE "_test.sh" "" name ${name})
   add_test(NAME cli.${name} COMMAND bash ${script} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(cli.${name} PROPERTIES
-    LABELS cli TIMEOUT 300 ENVIRONMENT "RMSG=$<TARGET_FILE:rmsg_command>")
+    LABELS cli TIMEOUT 300 SKIP_RETURN_CODE 77 ENVIRONMENT "RMSG=$<TARGET_FILE:rmsg_command>")
 endforeach()

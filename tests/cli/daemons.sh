@@ -58,3 +58,17 @@ address_from() {
 	await_events "$1" ".event == \"$2\""
 	events "$1" ".event == \"$2\"" | jq -r .addresses
 }
+
+# start_watched_cluster OSDS: mon and osdN, each with NAME.asok, once osd.0 hears from its peers.
+start_watched_cluster() {
+	local id address
+	# shellcheck disable=SC2016 # rmsg expands $name.
+	local options=(--admin_socket '$name.asok' --osd_heartbeat_interval 0.2
+		--osd_heartbeat_grace 1000)
+	start mon mon --listen 127.0.0.1 "${options[@]}"
+	address=$(address_from mon started)
+	for ((id = 0; id < $1; id++)); do
+		start "osd$id" osd -n "osd.$id" --host "host$id" --mon_host "$address" "${options[@]}"
+	done
+	(($1 < 2)) || await_events osd0 '.event == "pings_resumed"' $((2 * $1 - 2))
+}

@@ -64,6 +64,7 @@ static void step(void *arg)
 		osd_event(osd, "status", status_json(osd, now));
 		osd->next_status = now + osd->status_interval;
 	}
+	pings_publish(osd, now);
 	next = peers_judge(osd, now);
 	next = fmin(next, mon_step(osd, now));
 	next = fmin(next, fmin(osd->next_round, osd->next_status));
@@ -224,6 +225,8 @@ static int start(struct osd *osd, struct rmsg_conf *conf)
 		status = mailbox_open(&osd->mailbox, osd->daemon.base);
 	if (!status)
 		status = daemon_start_context(&osd->daemon, conf);
+	if (!status)
+		status = pings_offer(osd, conf);
 	return status ? status : start_messengers(osd, conf);
 }
 
@@ -233,6 +236,7 @@ int osd_run(struct rmsg_conf *conf, bool json, int id, double status_interval)
 		.mailbox = { .take = take_note, .drained = step, .arg = &osd },
 		.self = { .id = id, .pid = getpid() },
 		.status_interval = status_interval,
+		.ping_table.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	int status = daemon_open(&osd.daemon, json);
 
@@ -243,6 +247,7 @@ int osd_run(struct rmsg_conf *conf, bool json, int id, double status_interval)
 	peers_clear(&osd);
 	link_drop(&osd.mon);
 	daemon_stop_context(&osd.daemon);
+	pings_clear(&osd.ping_table);
 	mailbox_close(&osd.mailbox);
 	event_dispose(osd.timer);
 	map_clear(&osd.map);

@@ -5,6 +5,7 @@
 #include "heartbeat/health.h"
 #include "heartbeat/mailbox.h"
 #include "heartbeat/means.h"
+#include "heartbeat/pings.h"
 
 /* A lossy connection that this OSD dialled, as far as its events have told. */
 struct link {
@@ -58,6 +59,7 @@ struct osd {
 	uint64_t pings[NETWORKS];
 	uint64_t replies[NETWORKS];
 	uint64_t answered[NETWORKS];
+	struct pings ping_table;
 
 	struct link mon;
 	/* The monitor's present link has brought a map. */

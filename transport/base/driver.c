@@ -162,6 +162,16 @@ static int check_descriptors(void)
 	return MIN(code, 0);
 }
 
+int driver_make_base(struct event_base **base)
+{
+	int code = check_descriptors();
+
+	if (code)
+		return code;
+	*base = make_base();
+	return *base ? 0 : -ENOMEM;
+}
+
 int driver_create(struct loop *loop, struct event_base *base, struct driver **out)
 {
 	const struct rmsg_loop_ops ops = { .watch = watch, .schedule = base ? schedule : NULL };

@@ -7,6 +7,9 @@
 struct driver;
 struct event_base;
 
+/* A base for one thread alone. */
+int driver_make_base(struct event_base **base);
+
 /* Starts `loop`. With no `base`, it runs once driver_spawn() has been called. */
 int driver_create(struct loop *loop, struct event_base *base, struct driver **out);
 int driver_spawn(struct driver *driver);

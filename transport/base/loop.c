@@ -292,7 +292,7 @@ static bool arm_pollers(struct loop *loop)
 
 static bool keeps_spinning(struct loop *loop)
 {
-	uint64_t polling = loop->runtime->settings.rdma.polling;
+	uint64_t polling = settings_peek(loop->runtime->settings.rdma.polling);
 
 	if (!polling || cds_list_empty(&loop->pollers))
 		return false;

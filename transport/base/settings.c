@@ -39,7 +39,6 @@ static bool flag(const struct rmsg_conf *conf, const char *option)
 static struct rdma_settings read_rdma(const struct rmsg_conf *conf)
 {
 	return (struct rdma_settings){
-		.polling = integer(conf, "ms_async_rdma_polling_us") * MICROSECONDS,
 		.memory_limit = integer(conf, "ms_async_rdma_memory_limit"),
 		.buffer_size = count(conf, "ms_async_rdma_buffer_size"),
 		.send_buffers = count(conf, "ms_async_rdma_send_buffers"),
@@ -55,24 +54,43 @@ static struct rdma_settings read_rdma(const struct rmsg_conf *conf)
 	};
 }
 
+const char *const settings_live[] = {
+	"debug_ms",
+	"ms_async_rdma_polling_us",
+	"ms_connection_idle_timeout",
+	"ms_initial_backoff",
+	"ms_inject_socket_failures",
+	"ms_keepalive_interval",
+	"ms_keepalive_timeout",
+	"ms_max_backoff",
+	"ms_max_connections",
+	"ms_max_handshakes",
+	NULL,
+};
+
+void settings_update(struct settings *settings, const struct rmsg_conf *conf)
+{
+	settings->initial_backoff = duration(conf, "ms_initial_backoff");
+	settings->max_backoff = duration(conf, "ms_max_backoff");
+	settings->idle_timeout = duration(conf, "ms_connection_idle_timeout");
+	settings->keepalive_interval = duration(conf, "ms_keepalive_interval");
+	settings->keepalive_timeout = duration(conf, "ms_keepalive_timeout");
+	settings->max_connections = count(conf, "ms_max_connections");
+	settings->max_handshakes = count(conf, "ms_max_handshakes");
+	settings->inject_failures = count(conf, "ms_inject_socket_failures");
+	settings->rdma.polling = integer(conf, "ms_async_rdma_polling_us") * MICROSECONDS;
+}
+
 void settings_read(struct settings *settings, const struct rmsg_conf *conf)
 {
 	*settings = (struct settings){
-		.initial_backoff = duration(conf, "ms_initial_backoff"),
-		.max_backoff = duration(conf, "ms_max_backoff"),
 		.ready_timeout = duration(conf, "ms_connection_ready_timeout"),
-		.idle_timeout = duration(conf, "ms_connection_idle_timeout"),
-		.keepalive_interval = duration(conf, "ms_keepalive_interval"),
-		.keepalive_timeout = duration(conf, "ms_keepalive_timeout"),
 		.session_timeout = duration(conf, "ms_session_timeout"),
 		.failback_interval = duration(conf, "ms_failback_interval"),
 		.send_queue_bytes = integer(conf, "ms_send_queue_bytes"),
 		.window_bytes = integer(conf, "ms_window_bytes"),
 		.throttle_bytes = integer(conf, "ms_dispatch_throttle_bytes"),
 		.max_message_size = count(conf, "ms_max_message_size"),
-		.max_connections = count(conf, "ms_max_connections"),
-		.max_handshakes = count(conf, "ms_max_handshakes"),
-		.inject_failures = count(conf, "ms_inject_socket_failures"),
 		.op_threads = count(conf, "ms_async_op_threads"),
 		.pack_messages = flag(conf, "ms_pack_messages"),
 		.crc_header = flag(conf, "ms_crc_header"),
@@ -83,4 +101,5 @@ void settings_read(struct settings *settings, const struct rmsg_conf *conf)
 		.port_max = (uint16_t)integer(conf, "ms_bind_port_max"),
 		.rdma = read_rdma(conf),
 	};
+	settings_update(settings, conf);
 }

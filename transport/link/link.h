@@ -121,6 +121,9 @@ struct rmsg_link {
 	bool has_next;
 	struct link_choice next;
 	struct link_path path;
+	/* Where the transport counts its credits, if it has any. Valid until the link is closed. */
+	const uint32_t *send_credits;
+	const uint32_t *receive_credits;
 
 	/* Why it failed. Until it is up: what to say if the deadline passes now. */
 	enum rmsg_cause cause;

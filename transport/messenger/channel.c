@@ -12,7 +12,7 @@ static struct channel *channel_of(struct rmsg_link *link)
 
 static bool injects_failure(struct rmsg_link *link)
 {
-	uint32_t one_in = link->loop->runtime->settings.inject_failures;
+	uint32_t one_in = settings_peek(link->loop->runtime->settings.inject_failures);
 
 	if (likely(!one_in) || loop_random(link->loop) % one_in)
 		return false;

@@ -251,6 +251,10 @@ static void obey(struct rmsg_connection *connection, unsigned int signals)
 		delivery_granted(connection);
 	if (signals & SIGNAL_QUEUE_FULL)
 		letters_check_room(connection);
+	if (signals & SIGNAL_RETIME)
+		review_timers(connection);
+	if (signals & SIGNAL_MEASURE)
+		review_begin_measuring(connection);
 	if (signals & SIGNAL_REDIAL && !connection->active && connection->key.role != ROLE_SERVER) {
 		connection->standby = false;
 		report_state(connection);

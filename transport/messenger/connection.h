@@ -19,6 +19,9 @@ enum signal {
 	SIGNAL_REDIAL = 8,
 	SIGNAL_GRANTED = 16,
 	SIGNAL_QUEUE_FULL = 32,
+	/* The settings have changed. */
+	SIGNAL_RETIME = 64,
+	SIGNAL_MEASURE = 128,
 };
 
 /* What takes effect at once, whichever thread sets it. */
@@ -94,6 +97,10 @@ struct rmsg_connection {
 	_Atomic uint64_t sent;
 	_Atomic uint64_t received;
 	_Atomic uint64_t round_trip;
+	_Atomic uint32_t send_credits;
+	_Atomic uint32_t receive_credits;
+	/* Set with SIGNAL_MEASURE, and cleared once those three are fresh. */
+	atomic_bool measuring;
 
 	/* Constant. */
 	struct peer_key key;
@@ -154,6 +161,8 @@ struct rmsg_connection *connection_create(struct rmsg_messenger *messenger,
 void connection_signal(struct rmsg_connection *connection, unsigned int signals);
 /* The same from outside it. Does nothing once the connection has ended. */
 void connection_try_signal(struct rmsg_connection *connection, unsigned int signals);
+/* Where the peer is dialled, or else where it dialled from. */
+void connection_address(struct rmsg_connection *connection, char address[RMSG_ADDRESSES_MAX]);
 
 /* connection.c: its life, on its worker. */
 
@@ -184,6 +193,14 @@ void report_fault(struct rmsg_connection *connection, const char *what, enum rms
 		  const char *detail);
 void report_line(struct rmsg_connection *connection, enum rmsg_log_level level, const char *format,
 		 ...) PRINTF(3, 4);
+
+/* review.c: following the settings, and measuring. */
+
+void review_timers(struct rmsg_connection *connection);
+/* Publishes the open link's credits, or zeros. */
+void review_credits(struct rmsg_connection *connection);
+void review_begin_measuring(struct rmsg_connection *connection);
+void review_round_trip(struct rmsg_connection *connection, uint64_t round_trip);
 
 /* dial.c: finding a path. */
 

@@ -129,6 +129,7 @@ int rmsg_context_create(const struct rmsg_context_attr *given, struct rmsg_conte
 		return error_set(error, -ENOMEM, "out of memory");
 	pthread_mutex_init(&context->lock, NULL);
 	pthread_cond_init(&context->changed, NULL);
+	admin_init(&context->admin);
 	log_init(&context->runtime.log, "", attr.log, attr.log_arg);
 	context->runtime.holds = 1;
 	context->runtime.drained.run = on_drained;
@@ -197,10 +198,14 @@ int rmsg_context_start(struct rmsg_context *context, struct rmsg_error *error)
 	if (code)
 		return code;
 	code = start_workers(context);
+	if (code)
+		error_write(error, "starting %u workers (ms_async_op_threads): %s",
+			    runtime->loop_count, strerror(-code));
+	else
+		code = admin_start(context, error);
 	if (code) {
 		end_workers(context);
-		return error_set(error, code, "starting %u workers (ms_async_op_threads): %s",
-				 runtime->loop_count, strerror(-code));
+		return code;
 	}
 	context->state = CONTEXT_RUNNING;
 	return 0;
@@ -251,8 +256,10 @@ int rmsg_context_destroy(struct rmsg_context *context)
 		return 0;
 	if (context_is_forked(context))
 		return -ECHILD;
-	if (context->state != CONTEXT_CREATED && await_stop(context))
+	if (context->admin.thread == platform_thread() ||
+	    (context->state != CONTEXT_CREATED && await_stop(context)))
 		return -EBUSY;
+	admin_finish(&context->admin);
 	end_workers(context);
 	for (struct rmsg_messenger *at = context->messengers, *next; at; at = next) {
 		next = at->next;

@@ -4,6 +4,7 @@
 
 #include <rmsg/context.h>
 
+#include "transport/admin/admin.h"
 #include "transport/base/driver.h"
 #include "transport/link/custom.h"
 
@@ -46,6 +47,7 @@ struct rmsg_context {
 	struct rdma_host *rdma;
 	struct custom_transport *transports;
 	atomic_uint next_worker;
+	struct admin admin;
 
 	/* Guards changes of the state, and additions to the list. Nothing ever leaves the list. */
 	pthread_mutex_t lock;

@@ -280,6 +280,14 @@ void *rmsg_connection_user(const struct rmsg_connection *connection)
 	return connection->user;
 }
 
+void connection_address(struct rmsg_connection *connection, char address[RMSG_ADDRESSES_MAX])
+{
+	pthread_mutex_lock(&connection->lock);
+	text_copy(address, RMSG_ADDRESSES_MAX,
+		  *connection->addresses ? connection->addresses : connection->status.peer_address);
+	pthread_mutex_unlock(&connection->lock);
+}
+
 int rmsg_connection_get_status(struct rmsg_connection *connection,
 			       struct rmsg_connection_status *out)
 {
@@ -292,6 +300,10 @@ int rmsg_connection_get_status(struct rmsg_connection *connection,
 	status.messages_received = connection->received;
 	status.queued_bytes = letters_queued_bytes(connection);
 	status.round_trip_ns = connection->round_trip;
+	if (status.state == RMSG_STATE_OPEN) {
+		status.send_credits = connection->send_credits;
+		status.receive_credits = connection->receive_credits;
+	}
 	return sized_write(out, &status, sizeof(status),
 			   SIZED_THROUGH(struct rmsg_connection_status, last_error));
 }

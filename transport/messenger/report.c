@@ -20,10 +20,7 @@ void report_line(struct rmsg_connection *connection, enum rmsg_log_level level, 
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	pthread_mutex_lock(&connection->lock);
-	text_copy(where, sizeof(where),
-		  *connection->addresses ? connection->addresses : connection->status.peer_address);
-	pthread_mutex_unlock(&connection->lock);
+	connection_address(connection, where);
 	log_write(log, level, "%s%s%s%s: %s", connection->messenger->site.prefix,
 		  connection->status.peer_name, *where ? " at " : "", where, text);
 }

@@ -28,7 +28,7 @@ void traffic_receive(struct rmsg_connection *connection, struct wire_reader *fra
 	if (news.progress)
 		connection->dialler.backoff = (struct backoff){ 0 };
 	if (unlikely(news.echo))
-		connection->round_trip = now - news.echo;
+		review_round_trip(connection, now - news.echo);
 	if (unlikely(news.goodbye)) {
 		connection_goodbye(connection, news.goodbye, false);
 		return;
@@ -143,6 +143,7 @@ static void on_tick(struct timer *timer)
 	if (is_idle(connection, now))
 		session_send_goodbye(&connection->session, RMSG_CAUSE_IDLE);
 	delivery_tick(connection);
+	review_credits(connection);
 	traffic_schedule(connection);
 	loop_timer_at(connection->loop, timer, connection->liveness.next);
 }
@@ -159,6 +160,7 @@ void traffic_start(struct rmsg_connection *connection)
 	uint64_t now = loop_now(connection->loop);
 
 	connection->last_message = now;
+	review_credits(connection);
 	liveness_start(&connection->liveness, now,
 		       connection_settings(connection)->keepalive_interval);
 	loop_timer_at(connection->loop, &connection->tick, connection->liveness.next);

@@ -150,7 +150,7 @@ static void post_batch(struct rdma_link *rdma)
 		}
 	}
 	/* An answer is likely soon. */
-	if (rdma->loop->runtime->settings.rdma.polling)
+	if (settings_peek(rdma->loop->runtime->settings.rdma.polling))
 		loop_poll(rdma->loop, &rdma->queue->poller);
 }
 

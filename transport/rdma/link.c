@@ -13,6 +13,8 @@ void rdma_link_init(struct rdma_link *rdma, struct rmsg_link *link,
 	rdma->dialled = dialled;
 	frames_init(rdma);
 	link->state = rdma;
+	link->send_credits = &rdma->credits;
+	link->receive_credits = &rdma->granted;
 }
 
 bool rdma_is_available(const struct link_site *site)

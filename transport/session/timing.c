@@ -20,7 +20,8 @@ void liveness_start(struct liveness *liveness, uint64_t now, uint64_t interval)
 enum liveness_action liveness_check(struct liveness *liveness, uint64_t now, uint64_t interval,
 				    uint64_t timeout)
 {
-	uint64_t patience = timeout - interval;
+	/* While the two are being changed, one may be old and the other new. */
+	uint64_t patience = timeout > interval ? timeout - interval : interval;
 	uint64_t late = now > liveness->next ? now - liveness->next : 0;
 
 	if (!liveness->asked && now < liveness->heard + interval) {

@@ -1,0 +1,68 @@
+#!/bin/bash
+# Other people's programs against ours: Ceph's client, promtool and systemd-analyze.
+# `scripts/install-deps interop` installs them. Without them this is skipped, but never in CI.
+# shellcheck source=tests/cli/daemons.sh
+. "$(dirname "$0")/daemons.sh"
+
+for program in ceph promtool systemd-analyze; do
+	command -v "$program" >/dev/null && continue
+	echo "$program is missing; run scripts/install-deps interop" >&2
+	[[ ${RMSG_REQUIRE_INTEROP:-} ]] && exit 1
+	exit 77
+done
+
+ask_ceph() {
+	last="ceph --admin-daemon osd.0.asok $*"
+	out=$(CEPH_ARGS='' ceph --admin-daemon osd.0.asok "$@") || fail 'ceph failed'
+}
+
+test_cephs_client_runs_every_command() {
+	start_watched_cluster 2
+	ask_ceph help
+	assert_json 'has("perf dump") and has("dump_osd_network")'
+	ask_ceph version
+	assert_json '.version | test("^[0-9]")'
+	ask_ceph perf dump
+	assert_json '.rmsg.links_opened > 0'
+	ask_ceph perf reset all
+	ask_ceph perf dump rmsg links_opened --format json
+	assert_json '.rmsg | keys == ["links_opened"] and .links_opened < 3'
+	ask_ceph perf schema
+	assert_json '.rmsg.bytes_sent | .type == 10 and .units == "bytes"'
+	ask_ceph config set debug_ms 1/5
+	ask_ceph config get debug_ms
+	assert_json '. == {debug_ms: "1/5"}'
+	ask_ceph config show
+	assert_json '.ms_type == "async+posix"'
+	ask_ceph config set ms_type auto
+	assert_out_has 'needs a restart'
+	ask_ceph messenger dump
+	assert_json '[.messengers[].connections[] | select(.state == "open") | .peer] | unique ==
+		["mon.a", "osd.1"]'
+	ask_ceph dump_osd_network 250
+	assert_json '.threshold == 250'
+	ask_ceph metrics
+	assert_out_has '# TYPE rmsg_connections gauge'
+	stop osd0 osd1 mon
+}
+
+test_promtool_accepts_the_metrics_with_hostile_names() {
+	local name=$'osd."},x="\\'
+	start server pingpong --listen 127.0.0.1 --admin_socket s.asok -n "$name"
+	address=$(address_from server listening)
+	start client pingpong "$address" --seconds 600
+	await lists_a_peer
+	assert_out_has $'entity="osd.\\"},x=\\"\\\\"'
+	promtool check metrics <<<"$out" || fail 'promtool objects'
+	if promtool check metrics <<<"${out//_total/}" 2>/dev/null; then
+		fail 'promtool accepts anything'
+	fi
+	stop client server
+}
+
+lists_a_peer() {
+	run 0 daemon s.asok metrics
+	[[ $out == *'state="open"'* ]]
+}
+
+run_tests "$@"

@@ -1,0 +1,251 @@
+/* The socket's file, the framing of requests, and the limits on clients. */
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "tests/unit/admin/fixture.h"
+#include "transport/admin/admin.h"
+
+#define VERSION "{\"prefix\": \"version\"}"
+
+static void assert_serves(const struct node *node)
+{
+	assert_contains(ask(node, VERSION), rmsg_version());
+}
+
+static void assert_cannot_start(const char *path, int code, const char *advice)
+{
+	struct node *node = node_create("osd.1", path, NULL);
+	struct rmsg_error error;
+
+	assert_int_equal(rmsg_context_start(node->context, &error), code);
+	assert_contains(error.text, "admin_socket");
+	assert_contains(error.text, path);
+	assert_contains(error.text, advice);
+	node_destroy(node);
+}
+
+static int bind_socket(const char *path, int type)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, type, 0);
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+	assert_int_equal(bind(fd, (struct sockaddr *)&address, sizeof(address)), 0);
+	return fd;
+}
+
+static void it_is_private_whatever_the_umask_and_goes_with_the_context(void **state)
+{
+	mode_t before = umask(0);
+	struct node *node = node_start("osd.0", "s", NULL);
+	struct stat file;
+
+	(void)state;
+	assert_int_equal(umask(before), 0);
+	assert_int_equal(stat("s", &file), 0);
+	assert_int_equal(file.st_mode, S_IFSOCK | 0600);
+	node_destroy(node);
+	assert_int_equal(access("s", F_OK), -1);
+}
+
+static void a_stale_socket_is_replaced_and_a_live_one_is_not(void **state)
+{
+	struct node *node;
+	int fd;
+
+	(void)state;
+	close(bind_socket("s", SOCK_STREAM));
+	node = node_start("osd.0", "s", NULL);
+	assert_cannot_start("s", -EADDRINUSE, "$name");
+	assert_serves(node);
+	node_destroy(node);
+
+	fd = bind_socket("datagrams", SOCK_DGRAM);
+	assert_cannot_start("datagrams", -EADDRINUSE, "Another process");
+	close(fd);
+	assert_int_equal(unlink("datagrams"), 0);
+}
+
+static void other_files_are_left_alone(void **state)
+{
+	char far[200] = "";
+	struct node *node;
+
+	(void)state;
+	close(creat("file", 0600));
+	close(bind_socket("dead", SOCK_STREAM));
+	assert_int_equal(symlink("dead", "link") | mkdir("folder", 0700), 0);
+	assert_cannot_start("file", -EEXIST, "not a socket");
+	assert_cannot_start("link", -EEXIST, "not a socket");
+	assert_cannot_start("folder", -EEXIST, "not a socket");
+	assert_cannot_start("missing/s", -ENOENT, "Make its folder");
+	assert_cannot_start(memset(far, 'x', 108), -EINVAL, "107 bytes");
+
+	node = node_start("osd.0", "s", NULL);
+	assert_int_equal(rename("file", "s"), 0);
+	node_destroy(node);
+	assert_int_equal(unlink("s") | unlink("link") | unlink("dead") | rmdir("folder"), 0);
+}
+
+static void a_start_that_failed_can_be_tried_again(void **state)
+{
+	struct node *node = node_create("osd.0", "folder/s", NULL);
+
+	(void)state;
+	assert_int_equal(rmsg_context_start(node->context, NULL), -ENOENT);
+	assert_int_equal(mkdir("folder", 0700), 0);
+	assert_int_equal(rmsg_context_start(node->context, NULL), 0);
+	node_add_messenger(node, NULL, NULL);
+	assert_serves(node);
+	node_destroy(node);
+	assert_int_equal(rmdir("folder"), 0);
+}
+
+static void a_request_may_come_in_pieces_and_end_in_three_ways(void **state)
+{
+	struct node *node = node_start("osd.0", "s", NULL);
+
+	(void)state;
+	for (int ending = 0; ending < 3; ending++) {
+		int fd = client_open("s");
+
+		for (const char *at = VERSION; *at; at++, usleep(200))
+			assert_int_equal(write(fd, at, 1), 1);
+		if (ending < 2)
+			assert_int_equal(write(fd, ending ? "\n" : "", 1), 1);
+		else
+			shutdown(fd, SHUT_WR);
+		assert_contains(client_reply(fd), rmsg_version());
+	}
+	node_destroy(node);
+}
+
+static void the_size_limit_is_exact(void **state)
+{
+	struct node *node = node_start("osd.0", "s", NULL);
+	static char request[ADMIN_REQUEST_MAX + 2];
+
+	(void)state;
+	snprintf(request, sizeof(request), "%*s", ADMIN_REQUEST_MAX, VERSION);
+	assert_contains(ask(node, request), rmsg_version());
+	snprintf(request, sizeof(request), "%*s", ADMIN_REQUEST_MAX + 1, VERSION);
+	assert_contains(ask(node, request), "a request may have 16384 bytes");
+	node_destroy(node);
+}
+
+static int flood(void *arg, const char *const *args, FILE *reply, struct rmsg_error *error)
+{
+	(void)args, (void)error;
+	fprintf(reply, "%*s", 8 << 20, "");
+	++*(atomic_int *)arg;
+	return 0;
+}
+
+static const struct rmsg_admin_command flood_command = { sizeof(flood_command), "flood", NULL,
+							 "More than a socket holds", flood };
+
+static int ask_for_flood(atomic_int *floods)
+{
+	static const char request[] = "{\"prefix\": \"flood\"}";
+	int before = *floods;
+	int fd = client_open("s");
+
+	assert_int_equal(write(fd, request, sizeof(request)), sizeof(request));
+	await(*floods > before);
+	return fd;
+}
+
+static void stalled_clients_are_limited_in_number_and_time_and_hold_nothing_up(void **state)
+{
+	struct node *node = node_start("osd.0", "s", NULL);
+	struct node *client = node_start("client.a", "", NULL);
+	struct pollfd deaf = { .events = POLLRDHUP };
+	struct rmsg_connection *connection;
+	int mute[ADMIN_CLIENTS_MAX - 1];
+	atomic_int floods = 0;
+
+	(void)state;
+	assert_int_equal(rmsg_admin_register(node->context, &flood_command, &floods, NULL), 0);
+	deaf.fd = ask_for_flood(&floods);
+	for (size_t i = 0; i < ADMIN_CLIENTS_MAX - 2; i++)
+		mute[i] = client_open("s");
+	assert_serves(node);
+	mute[ADMIN_CLIENTS_MAX - 2] = client_open("s");
+	assert_contains(ask(node, VERSION), "16 clients are being served");
+
+	connection = node_connect(client, node);
+	assert_int_equal(send_one(connection), 0);
+	await(node->received == 1);
+	assert_int_equal(poll(&deaf, 1, 0), 0);
+
+	for (size_t i = 0; i < ADMIN_CLIENTS_MAX - 1; i++)
+		assert_contains(client_reply(mute[i]), "within 5 seconds");
+	await(poll(&deaf, 1, 0) == 1);
+	close(deaf.fd);
+	assert_serves(node);
+	rmsg_connection_release(connection);
+	node_destroy(client);
+	node_destroy(node);
+}
+
+static void clients_that_leave_or_linger_do_no_harm(void **state)
+{
+	struct node *node = node_start("osd.0", "s", NULL);
+	atomic_int floods = 0;
+	int deaf;
+	int mute;
+
+	(void)state;
+	assert_int_equal(rmsg_admin_register(node->context, &flood_command, &floods, NULL), 0);
+	close(client_open("s"));
+	close(ask_for_flood(&floods));
+	deaf = ask_for_flood(&floods);
+	mute = client_open("s");
+	assert_int_equal(strlen(ask(node, "{\"prefix\": \"flood\"}")), 8 << 20);
+	node_destroy(node);
+	assert_int_equal(read(mute, &(char){ 0 }, 1), 0);
+	close(deaf);
+	close(mute);
+}
+
+static void it_outlasts_a_lack_of_descriptors(void **state)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX, .sun_path = "s" };
+	struct node *node = node_start("osd.0", "s", NULL);
+	struct pollfd client = { .fd = socket(AF_UNIX, SOCK_STREAM, 0), .events = POLLIN };
+	struct rlimit limit;
+
+	(void)state;
+	getrlimit(RLIMIT_NOFILE, &limit);
+	assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 3, limit.rlim_max }), 0);
+	assert_int_equal(connect(client.fd, (struct sockaddr *)&address, sizeof(address)), 0);
+	assert_int_equal(write(client.fd, VERSION, sizeof(VERSION)), sizeof(VERSION));
+	assert_int_equal(poll(&client, 1, 300), 0);
+	setrlimit(RLIMIT_NOFILE, &limit);
+	assert_contains(client_reply(client.fd), rmsg_version());
+	node_destroy(node);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(it_is_private_whatever_the_umask_and_goes_with_the_context),
+		cmocka_unit_test(a_stale_socket_is_replaced_and_a_live_one_is_not),
+		cmocka_unit_test(other_files_are_left_alone),
+		cmocka_unit_test(a_start_that_failed_can_be_tried_again),
+		cmocka_unit_test(a_request_may_come_in_pieces_and_end_in_three_ways),
+		cmocka_unit_test(the_size_limit_is_exact),
+		cmocka_unit_test(
+			stalled_clients_are_limited_in_number_and_time_and_hold_nothing_up),
+		cmocka_unit_test(clients_that_leave_or_linger_do_no_harm),
+		cmocka_unit_test(it_outlasts_a_lack_of_descriptors),
+	};
+
+	return cmocka_run_group_tests(tests, enter_folder, leave_folder);
+}
