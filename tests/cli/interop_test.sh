@@ -65,4 +65,25 @@ lists_a_peer() {
 	[[ $out == *'state="open"'* ]]
 }
 
+test_systemd_accepts_the_units_and_their_commands_run() {
+	local kind unit command
+	for kind in mon osd; do
+		unit=rmsg-$kind@0.service
+		sed "s|/usr/local/bin/rmsg|$RMSG|" "$HERE/../../conf/samples/rmsg-$kind@.service" >"$unit"
+		# An unknown key is only a warning.
+		out=$(systemd-analyze verify "./$unit" 2>&1) || fail "systemd-analyze refuses $unit"
+		assert_lacks "$out" "$unit"
+		read -ra command < <(sed -n '/^ExecStart=/{s/%i/0/; s|/etc/rmsg/||; p}' "$unit")
+		if [[ $kind == mon ]]; then
+			: >rmsg.conf
+			start mon "${command[@]:1}" --listen 127.0.0.1
+			echo "mon_host = $(address_from mon started)" >rmsg.conf
+		else
+			start osd "${command[@]:1}"
+		fi
+	done
+	await_events mon '.event == "osd_up" and .osd == 0'
+	stop osd mon
+}
+
 run_tests "$@"
