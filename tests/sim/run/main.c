@@ -34,6 +34,7 @@ static struct progress {
 } * progress;
 
 struct totals *totals;
+static bool verbose;
 
 static void run_seed(uint64_t seed)
 {
@@ -44,6 +45,7 @@ static void run_seed(uint64_t seed)
 		return;
 	sim_set_tracing(false);
 	require(seeded_run(seed) == digest, "the same seed took another course");
+	sim_set_tracing(verbose);
 	*totals = once;
 }
 
@@ -144,8 +146,7 @@ static bool parse(const char *command, int count, char **words)
 
 int main(int argc, char **argv)
 {
-	bool verbose = argc > 1 && !strcmp(argv[1], "-v");
-	int first = 1 + verbose;
+	int first = argc > 1 && !strcmp(argv[1], "-v") ? 2 : 1;
 
 	if (argc <= first)
 		misuse("no command", "");
@@ -153,6 +154,7 @@ int main(int argc, char **argv)
 			-1, 0);
 	require(progress != MAP_FAILED, "mmap: %s", strerror(errno));
 	totals = &progress->totals;
+	verbose = first == 2;
 	sim_set_tracing(verbose);
 	/* Each run would otherwise give its memory back, and the next fault it in again. */
 	mallopt(M_TRIM_THRESHOLD, 1 << 30);
