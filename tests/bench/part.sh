@@ -1,0 +1,54 @@
+# shellcheck shell=bash disable=SC2034
+# What the parts of scripts/bench share: their options, their folder and the table of targets.
+
+# shellcheck source=scripts/common.sh
+. "$(dirname "${BASH_SOURCE[0]}")/../../scripts/common.sh"
+
+part=${0##*/}
+bench=$root/tests/bench
+out=$root/build/bench/$part
+declare -A given=()
+
+# read_options "OPTION..." "FLAG..." ARG...: fills $given. Every part has --json and --out.
+read_options() {
+	local options=" out $1 " flags=" json $2 "
+	shift 2
+	while (($#)); do
+		if [[ $1 == -h || $1 == --help ]]; then
+			usage
+			echo "${more_usage:-}"
+			echo "  --json                 print results.json, not the table"
+			echo "  --out FOLDER           default: build/bench/$part"
+			exit
+		elif [[ $1 == --* && $flags == *" ${1#--} "* ]]; then
+			given[${1#--}]=1
+		elif [[ $1 == --* && $options == *" ${1#--} "* ]]; then
+			(($# > 1)) || die 2 "$1 needs a value"
+			given[${1#--}]=$2
+			shift
+		else
+			die 2 "no option '$1'; see --help"
+		fi
+		shift
+	done
+	out=$(readlink -m "${given[out]:-$out}")
+}
+
+# Makes $out, with an empty file of figures.
+begin_results() {
+	mkdir -p "$out"
+	: >"$out/figures"
+	read -r load_before _ </proc/loadavg
+}
+
+# finish_results ABOUT JQ_FILTER: the filter turns the array of figures into an object with `targets`.
+finish_results() {
+	local load_after
+	read -r load_after _ </proc/loadavg
+	jq -s -L "$bench" --arg part "$part" --arg about "$1" --argjson cores "$(nproc)" \
+		--argjson load "[$load_before, $load_after]" \
+		'include "report"; {$part, $about, host: {$cores, $load}} + ('"$2"')' \
+		"$out/figures" >"$out/results.json"
+	jq -r -L "$bench" 'include "report"; text' "$out/results.json" >"$out/results.txt"
+	if [[ -v given[json] ]]; then cat "$out/results.json"; else cat "$out/results.txt"; fi
+}

@@ -1,0 +1,16 @@
+# gnuplot -c plot.gp DATA SVG TITLE Y_LABEL. DATA comes from plot_data in report.jq.
+set terminal svg size 800,500 font "sans,13" background "white" noenhanced
+set output ARG2
+set title ARG3
+set xlabel "Message size"
+set ylabel ARG4
+stats ARG1 using 1 nooutput
+set logscale x 2
+set logscale y 10
+set xrange [STATS_min / 1.5:STATS_max * 1.5]
+set format x "%.0b %BB"
+set xtics 4
+set grid
+set key top left reverse Left
+plot for [i = 0:STATS_blocks - 1] ARG1 index i using 1:2 \
+	with linespoints linewidth 2 linetype (i < 4 ? i + 1 : i + 2) title columnheader(1)

@@ -1,0 +1,84 @@
+# Turns figures into results, and results into text.
+
+def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
+
+def size_text:
+  if . >= 1048576 and . % 1048576 == 0 then "\(. / 1048576) MiB"
+  elif . >= 1024 and . % 1024 == 0 then "\(. / 1024) KiB"
+  else "\(.) B" end;
+
+def number_text:
+  if . >= 1000 or . == 0 then round
+  else pow(10; 3 - (log10 | floor)) as $scale | (. * $scale | round) / $scale end
+  | tostring;
+
+# A row of the table of targets, for the value that is its input. $bound is "at most" or "at least".
+def target($name; $bound; $limit; $unit):
+  {$name, value: ., $unit, $bound, $limit,
+   met: (if $bound == "at most" then . <= $limit else . >= $limit end)};
+
+# A row that has no target.
+def remark($name; $unit): {$name, value: ., $unit};
+
+def family: if startswith("rmsg") then . else split("-")[0] end;
+
+# Each program's median, and for a peer only the best of its methods.
+def best_figures:
+  group_by([.measure, .size, .program])
+  | map(.[0] + {rounds: map(.value)} | .value = (.rounds | median) | del(.round))
+  | group_by([.measure, .size, (.program | family)])
+  | map((if .[0].measure == "latency" then min_by(.value) else max_by(.value) end)
+    + {methods: map({(.program): .value}) | add}
+    | .method = .program | .program |= family
+    | .unit = (if .measure == "latency" then "us" else "messages/s" end));
+
+# Nothing, unless both were measured.
+def versus($measure; $size; $ours; $peer; $limit):
+  map(select(.measure == $measure and .size == $size) | {(.program): .value}) | add
+  | select(.[$ours] and .[$peer]) | .[$ours] / .[$peer]
+  | target("\($size | size_text) \($measure), \($ours) / \($peer)";
+           if $measure == "latency" then "at most" else "at least" end; $limit; "x");
+
+def comparison($transport):
+  best_figures
+  | {figures: ., targets: [
+      if $transport == "tcp" then
+        versus("latency"; 64; "rmsg"; "sockperf"; 1.15), versus("stream"; 64; "rmsg"; "ucx"; 3)
+      else
+        versus("latency"; 64; "rmsg"; "ucx"; 1), versus("stream"; 64; "rmsg"; "ucx"; 10),
+        versus("stream"; 64; "rmsg-unpacked"; "ucx"; 1),
+        versus("stream"; 4096, 65536, 1048576; "rmsg"; "ucx"; 1)
+      end]};
+
+# Lines from rows of cells. The first column is set left, and the others right.
+def table:
+  (transpose | map(map(length) | max)) as $widths
+  | .[] | to_entries
+  | map((" " * ($widths[.key] - (.value | length)) // "") as $pad
+        | if .key == 0 then .value + $pad else $pad + .value end)
+  | join("  ") | sub(" +$"; "");
+
+def figure_table($title; rows; cell):
+  [rows] | select(length > 0) | (map(.program) | unique) as $programs
+  | "", ([[$title] + $programs] + (group_by(.size) | map(
+      (map({(.program): (cell | number_text)}) | add) as $cells
+      | [.[0].size | size_text] + ($programs | map($cells[.] // "-")))) | table);
+
+def text:
+  "\(.about). Load on this host's \(.host.cores) cores: \(.host.load[0]) before, \(.host.load[1]) after.",
+  (.figures // []
+   | figure_table("One way, us"; .[] | select(.measure == "latency"); .value),
+     figure_table("Messages/s"; .[] | select(.measure == "stream" and .size < 4096); .value),
+     figure_table("MiB/s"; .[] | select(.measure == "stream" and .size >= 4096);
+                  .value * .size / 1048576)),
+  (.targets | select(length > 0) | "", (map(
+     [.name, "\(.value | number_text) \(.unit)"]
+     + if .bound then ["\(.bound) \(.limit)", if .met then "met" else "MISSED" end] else ["", ""] end)
+   | table));
+
+# For gnuplot: a block of "size value" lines for each program, under its name.
+def plot_data($measure):
+  .figures | map(select(.measure == $measure)) | group_by(.program)
+  | map([.[0].program, (.[] | "\(.size) \(
+      if $measure == "latency" then .value else .value * .size / 1048576 end)")] | join("\n"))
+  | select(length > 0) | join("\n\n\n");
