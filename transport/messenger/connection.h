@@ -50,6 +50,7 @@ struct dialler {
 	char detail[LINK_DETAIL_MAX];
 	/* The host changed during the round, so its failure may be out of date. */
 	bool stale;
+	bool restarted;
 	struct lookup *lookup;
 	/* When the attempt began, how long the last good one took, and the rounds failed since. */
 	uint64_t launched_at;

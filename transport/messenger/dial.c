@@ -261,6 +261,27 @@ static bool is_someone_else(const struct rmsg_connection *connection)
 	       connection->dialler.address != connection->dialler.open_address;
 }
 
+static void rewind_round(struct dialler *dialler)
+{
+	dialler->stale = false;
+	dialler->transport = dialler->address = 0;
+	dialler->choice = (struct link_choice){ 0 };
+	dialler->dead = dialler->refused = 0;
+	dialler->cause = RMSG_CAUSE_NONE;
+}
+
+/* A change shifts the ports under a round, which may then have skipped a good one. */
+static void leave_transport(struct dialler *dialler)
+{
+	if (dialler->stale && !dialler->restarted && !dialler->transport) {
+		dialler->restarted = true;
+		rewind_round(dialler);
+		return;
+	}
+	dialler->transport++;
+	dialler->address = 0;
+}
+
 static void continue_round(struct rmsg_connection *connection)
 {
 	struct dialler *dialler = &connection->dialler;
@@ -269,8 +290,7 @@ static void continue_round(struct rmsg_connection *connection)
 	while (dialler->transport < connection->messenger->site.transport_count) {
 		if (!is_worth_trying(connection) ||
 		    dialler->address >= read_address(connection, dialler->address, &address)) {
-			dialler->transport++;
-			dialler->address = 0;
+			leave_transport(dialler);
 		} else if (dialler->dead & 1U << dialler->address || is_someone_else(connection)) {
 			dialler->address++;
 		} else {
@@ -316,11 +336,8 @@ static void on_retry(struct timer *timer)
 	}
 	if (!dialler->in_round) {
 		dialler->in_round = true;
-		dialler->stale = false;
-		dialler->transport = dialler->address = 0;
-		dialler->choice = (struct link_choice){ 0 };
-		dialler->dead = dialler->refused = 0;
-		dialler->cause = RMSG_CAUSE_NONE;
+		dialler->restarted = false;
+		rewind_round(dialler);
 	}
 	if (connection->to_self)
 		launch(connection, &self_link_ops, &(struct ip_endpoint){ 0 });

@@ -131,10 +131,11 @@ static int choose_from(struct rdma_link *rdma, struct rdma_host *host, const str
 
 	device_release(rdma->device);
 	rdma->device = NULL;
-	if (!code)
-		code = device_open(host, rdma->row.device, &rdma->device, error);
 	if (code)
 		return code;
+	code = device_open(host, rdma->row.device, &rdma->device, error);
+	if (code)
+		return code == -ENODEV ? -ESTALE : code;
 	/* The device has the last word on what is at an index. */
 	if (!device_has_gid(rdma->device, &rdma->row) ||
 	    (choice->has_other && !device_has_gid(rdma->device, &choice->other)))
