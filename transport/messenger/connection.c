@@ -130,15 +130,18 @@ void connection_link_failed(struct rmsg_connection *connection)
 {
 	/* The channel stays in memory until a later task. */
 	const struct rmsg_link *link = &connection->active->link;
-	bool moving = link->fading ||
-		      (connection->candidate && connection->candidate->state == CHANNEL_GREETING);
+	bool greeting = connection->candidate && connection->candidate->state == CHANNEL_GREETING;
+	bool moving = link->fading || greeting;
 
 	drop_link(connection);
 	/* Any wait for a better path is over: now any will do. */
 	if (!connection->dialler.in_round)
 		dial_cancel(connection);
-	count_up(&connection->loop->counters, link_faults, 1);
-	report_fault(connection, "link failed", link->cause, link->detail);
+	/* The peer closes the old link as it welcomes the new, and that news may come first. */
+	if (!greeting || link->cause != RMSG_CAUSE_LINK_FAILED) {
+		count_up(&connection->loop->counters, link_faults, 1);
+		report_fault(connection, "link failed", link->cause, link->detail);
+	}
 	if (connection->lossless || moving || connection->to_self)
 		carry_on(connection);
 	else
@@ -165,8 +168,6 @@ void connection_goodbye(struct rmsg_connection *connection, enum rmsg_cause caus
 void connection_open(struct rmsg_connection *connection, struct channel *channel,
 		     const struct wire_hello *peer)
 {
-	bool replaced = connection->active;
-
 	drop_link(connection);
 	if (connection->candidate == channel)
 		connection->candidate = NULL;
@@ -181,7 +182,7 @@ void connection_open(struct rmsg_connection *connection, struct channel *channel
 	session_join(&connection->session, peer);
 	traffic_start(connection);
 	report_open(connection, peer);
-	dial_finished(connection, replaced);
+	dial_finished(connection);
 }
 
 static void on_expiry(struct timer *timer)

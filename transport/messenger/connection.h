@@ -215,7 +215,7 @@ void dial_attempt_failed(struct rmsg_connection *connection);
 /* Whether a candidate that has come up should replace the open link. If not, it is dropped. */
 bool dial_wants_candidate(struct rmsg_connection *connection);
 /* A link has opened, by either end's doing. */
-void dial_finished(struct rmsg_connection *connection, bool replaced);
+void dial_finished(struct rmsg_connection *connection);
 void dial_reconsider(struct rmsg_connection *connection);
 void dial_host_changed(struct rmsg_connection *connection);
 

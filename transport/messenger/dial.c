@@ -453,7 +453,7 @@ static bool is_second_best(const struct rmsg_connection *connection)
 		strchr(connection->key.name, '.'));
 }
 
-void dial_finished(struct rmsg_connection *connection, bool replaced)
+void dial_finished(struct rmsg_connection *connection)
 {
 	struct dialler *dialler = &connection->dialler;
 	const struct channel *channel = connection->active;
@@ -463,7 +463,7 @@ void dial_finished(struct rmsg_connection *connection, bool replaced)
 	dialler->failed_rounds = 0;
 	dialler->failback_delay = 0;
 	dialler->open_address = dialler->address;
-	note_move(connection, replaced && dialler->better_since);
+	note_move(connection, channel->dialled && dialler->better_since);
 	if (!channel->dialled)
 		return;
 	if (!channel->link.fading && is_second_best(connection) && dialler->cause) {
