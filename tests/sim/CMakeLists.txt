@@ -30,3 +30,12 @@ add_test(NAME sim.seeds COMMAND rmsg-sim seeds 1 ${seeds})
 add_test(NAME sim.sweep COMMAND rmsg-sim sweep)
 add_test(NAME sim.scale COMMAND rmsg-sim scale 2000)
 set_tests_properties(sim.device sim.seeds sim.sweep sim.scale PROPERTIES LABELS sim TIMEOUT 600)
+
+# Directed scenarios of devices, fabrics and changes of the network.
+foreach(topic host failover infiniband ends)
+  add_executable(test_fabrics_${topic} test_fabrics_${topic}.c test_fabrics_rig.c)
+  target_compile_options(test_fabrics_${topic} PRIVATE -Wall)
+  target_link_libraries(test_fabrics_${topic} PRIVATE rmsg_sim PkgConfig::CMOCKA)
+  add_test(NAME sim.fabrics_${topic} COMMAND test_fabrics_${topic})
+  set_tests_properties(sim.fabrics_${topic} PROPERTIES LABELS sim TIMEOUT 300)
+endforeach()

@@ -121,6 +121,10 @@ const char *sim_nic_device(const struct sim_nic *nic);
 /* ADDRESS/BITS, and ADDRESS. The GID table follows. */
 void sim_nic_add_address(struct sim_nic *nic, const char *subnet);
 void sim_nic_remove_address(struct sim_nic *nic, const char *address);
+/* An address on a VLAN interface of its own, NIC.ID, which goes when the address is removed. */
+void sim_nic_add_vlan(struct sim_nic *nic, uint16_t id, const char *subnet);
+/* How many times its RDMA device is open. */
+unsigned int sim_nic_users(const struct sim_nic *nic);
 /* The port's active MTU: 256 to 4096. */
 void sim_nic_set_mtu(struct sim_nic *nic, uint32_t bytes);
 
@@ -133,6 +137,8 @@ struct sim_marking {
 	bool global;
 	uint32_t mtu;
 	uint64_t frames;
+	/* Some frame's SL or traffic class differed from that of the one before it. */
+	bool varied;
 };
 
 const struct sim_marking *sim_nic_marking(const struct sim_nic *nic);
@@ -203,6 +209,10 @@ void sim_cut(struct sim_host *from, struct sim_host *to, unsigned int traffic);
 void sim_nic_set_up(struct sim_nic *nic, bool up);
 /* The same addresses at other GID indexes; on InfiniBand, another LID. */
 void sim_nic_renumber(struct sim_nic *nic);
+/* On RoCE: takes its addresses' GIDs from the table, or puts them back. Netlink says nothing. */
+void sim_nic_set_gids(struct sim_nic *nic, bool present);
+/* On InfiniBand: the LID that the port reports, or with 0 its true one again. */
+void sim_nic_report_lid(struct sim_nic *nic, uint16_t lid);
 /* Removes the RDMA device, or brings it back. The interface stays. */
 void sim_nic_set_present(struct sim_nic *nic, bool present);
 /* On InfiniBand: the P_Key at index 0 or 1. They start as 0xffff and 0. */

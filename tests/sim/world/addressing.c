@@ -60,7 +60,8 @@ static struct device *roce_target(const struct qp *qp)
 	bool routable = qp->source.type == IBV_GID_TYPE_ROCE_V2 && !ip_is_link_local(&gid) &&
 			!ip_is_link_local(&qp->source.addr) && qp->attr.ah_attr.grh.hop_limit > 1;
 
-	if (!target || ip_is_v4(&gid) != ip_is_v4(&qp->source.addr))
+	if (!target || ip_is_v4(&gid) != ip_is_v4(&qp->source.addr) ||
+	    network_vlan(&gid) != network_vlan(&qp->source.addr))
 		return NULL;
 	return routable || target->nic->network == qp->device->nic->network ? target : NULL;
 }

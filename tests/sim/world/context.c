@@ -199,7 +199,7 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
 		.gid_tbl_len = GIDS_MAX,
 		.max_msg_sz = 8 << 20,
 		.pkey_tbl_len = infiniband ? PKEYS_MAX : 1,
-		.lid = device->lid,
+		.lid = device->false_lid ? device->false_lid : device->lid,
 		.active_width = 2,
 		.active_speed = 32,
 		.link_layer = infiniband ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
@@ -213,7 +213,9 @@ static struct ibv_gid_entry entry_at(const struct device *device, uint32_t index
 		.gid_index = index,
 		.port_num = PORT,
 		.gid_type = device->gids[index].type,
-		.ndev_ifindex = device->model->infiniband ? 0 : device->nic->index,
+		.ndev_ifindex = device->model->infiniband ?
+					0 :
+					network_interface(device->nic, &device->gids[index].addr),
 	};
 
 	memcpy(entry.gid.raw, device->gids[index].addr.bytes, sizeof(entry.gid.raw));

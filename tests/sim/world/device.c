@@ -213,6 +213,30 @@ void sim_nic_set_pkey(struct sim_nic *nic, unsigned int index, uint16_t pkey)
 	device_raise(nic->device, IBV_EVENT_PKEY_CHANGE);
 }
 
+void sim_nic_report_lid(struct sim_nic *nic, uint16_t lid)
+{
+	device_of(nic)->false_lid = lid;
+	device_raise(nic->device, IBV_EVENT_LID_CHANGE);
+}
+
+void sim_nic_set_gids(struct sim_nic *nic, bool present)
+{
+	for (size_t i = 0; i < NIC_ADDRESSES_MAX; i++)
+		if (nic->addresses[i].nic)
+			device_address_changed(device_of(nic), &nic->addresses[i].subnet.base,
+					       present);
+}
+
+unsigned int sim_nic_users(const struct sim_nic *nic)
+{
+	const struct context *context;
+	unsigned int count = 0;
+
+	cds_list_for_each_entry(context, &device_of(nic)->contexts, in_device)
+		count++;
+	return count;
+}
+
 static void move_gids(struct device *device)
 {
 	struct gid before[GIDS_MAX];

@@ -25,21 +25,44 @@ static void describe(const struct sim_nic *nic, struct netinfo_interface *interf
 	}
 }
 
+static int describe_vlans(const struct sim_nic *nic, struct netinfo_interface *list)
+{
+	int count = 0;
+
+	for (size_t i = 0; i < NIC_ADDRESSES_MAX; i++) {
+		const struct address *address = &nic->addresses[i];
+		struct netinfo_interface *vlan = &list[count];
+
+		if (!address->nic || !address->vlan)
+			continue;
+		describe(nic, vlan);
+		snprintf(vlan->name, sizeof(vlan->name), "%.8s.%u", nic->name, address->vlan);
+		vlan->index = network_interface(nic, &address->subnet.base);
+		vlan->parent = nic->index;
+		vlan->kind = NETINFO_VLAN;
+		count++;
+	}
+	return count;
+}
+
 int netinfo_interfaces(struct netinfo_interface **interfaces)
 {
 	const struct sim_host *host = process_current()->host;
 	struct netinfo_interface *list;
+	int count = 1;
 
 	if (process_call_fails(SIM_CALL_SYSTEM, "listing interfaces"))
 		return -EMFILE;
-	list = calloc(host->nic_count + 1, sizeof(*list));
+	list = calloc(host->nic_count * (NIC_ADDRESSES_MAX + 1) + 1, sizeof(*list));
 	if (!list)
 		return -ENOMEM;
 	list[0] = (struct netinfo_interface){ .name = "lo", .index = LOOPBACK_INDEX, .up = true };
-	for (size_t i = 0; i < host->nic_count; i++)
-		describe(host->nics[i], &list[i + 1]);
+	for (size_t i = 0; i < host->nic_count; i++) {
+		describe(host->nics[i], &list[count++]);
+		count += describe_vlans(host->nics[i], &list[count]);
+	}
 	*interfaces = list;
-	return (int)host->nic_count + 1;
+	return count;
 }
 
 int netinfo_addresses(struct netinfo_address **addresses)
@@ -60,8 +83,10 @@ int netinfo_addresses(struct netinfo_address **addresses)
 
 		for (size_t a = 0; a < NIC_ADDRESSES_MAX; a++)
 			if (nic->addresses[a].nic)
-				list[count++] = (struct netinfo_address){ nic->addresses[a].subnet,
-									  nic->index };
+				list[count++] = (struct netinfo_address){
+					nic->addresses[a].subnet,
+					network_interface(nic, &nic->addresses[a].subnet.base)
+				};
 	}
 	*addresses = list;
 	return count;
@@ -75,7 +100,7 @@ int netinfo_route(const struct ip_addr *peer, uint32_t *interface)
 		return -EMFILE;
 	if (!nic && !ip_is_loopback(peer))
 		return -ENETUNREACH;
-	*interface = nic ? nic->index : LOOPBACK_INDEX;
+	*interface = nic ? network_interface(nic, network_source(nic, peer)) : LOOPBACK_INDEX;
 	return 0;
 }
 

@@ -108,6 +108,18 @@ struct sim_nic *network_find(const struct ip_addr *addr)
 	return address ? address->nic : NULL;
 }
 
+uint16_t network_vlan(const struct ip_addr *addr)
+{
+	const struct address *address = find_address(addr);
+
+	return address ? address->vlan : 0;
+}
+
+uint32_t network_interface(const struct sim_nic *nic, const struct ip_addr *addr)
+{
+	return (uint32_t)network_vlan(addr) << 8 | nic->index;
+}
+
 struct sim_nic *network_find_guid(uint64_t guid)
 {
 	guid -= GUID_FIRST;
@@ -123,6 +135,11 @@ static void announce_address(struct sim_nic *nic, const struct ip_addr *addr, bo
 
 void sim_nic_add_address(struct sim_nic *nic, const char *subnet)
 {
+	sim_nic_add_vlan(nic, 0, subnet);
+}
+
+void sim_nic_add_vlan(struct sim_nic *nic, uint16_t id, const char *subnet)
+{
 	struct address *address = nic->addresses;
 
 	while (address->nic)
@@ -131,6 +148,7 @@ void sim_nic_add_address(struct sim_nic *nic, const char *subnet)
 	if (ip_parse_subnet(subnet, &address->subnet) || find_address(&address->subnet.base))
 		sim_fail("%s is no ADDRESS/BITS, or is in use", subnet);
 	address->nic = nic;
+	address->vlan = id;
 	tsearch(address, &world.addresses, compare_addresses);
 	announce_address(nic, &address->subnet.base, true);
 }
@@ -185,7 +203,8 @@ struct sim_nic *network_route(const struct sim_host *host, const struct ip_addr 
 	for (size_t i = 0; i < host->nic_count; i++) {
 		struct sim_nic *nic = host->nics[i];
 
-		if (!nic->up || !network_source(nic, peer))
+		if (!nic->up || !network_source(nic, peer) ||
+		    (peer->scope && peer->scope != nic->index))
 			continue;
 		for (size_t a = 0; a < NIC_ADDRESSES_MAX; a++)
 			if (nic->addresses[a].nic && ip_in_subnet(peer, &nic->addresses[a].subnet))

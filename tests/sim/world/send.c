@@ -200,6 +200,8 @@ static void mark(const struct qp *qp)
 	const struct ibv_ah_attr *ah = &qp->attr.ah_attr;
 	struct sim_marking *marking = &qp->device->marking;
 
+	marking->varied |= marking->frames && (marking->sl != ah->sl ||
+					       marking->traffic_class != ah->grh.traffic_class);
 	marking->sl = ah->sl;
 	marking->global = ah->is_global;
 	marking->traffic_class = ah->is_global ? ah->grh.traffic_class : 0;

@@ -165,6 +165,15 @@ static struct listener *find_listener(const struct sim_host *host,
 
 static void transmit(struct event *event);
 
+/* An IPv6 link-local address carries the interface of the end that looks at it. */
+static void set_scopes(struct socket *socket)
+{
+	const struct sim_nic *nic = network_find(&socket->local.addr);
+
+	if (nic && ip_is_link_local(&socket->local.addr) && !ip_is_v4(&socket->local.addr))
+		socket->local.addr.scope = socket->remote.addr.scope = nic->index;
+}
+
 static struct socket *create(struct sim_host *host, const struct ip_endpoint *local,
 			     const struct ip_endpoint *remote)
 {
@@ -173,6 +182,7 @@ static struct socket *create(struct sim_host *host, const struct ip_endpoint *lo
 	socket->host = host;
 	socket->local = *local;
 	socket->remote = *remote;
+	set_scopes(socket);
 	socket->transmit.fire = transmit;
 	socket->window = (size_t)4096 << sim_between(0, 6);
 	cds_list_add_tail(&socket->in_host, &host->sockets);

@@ -52,6 +52,8 @@ struct device {
 	bool returning;
 	uint32_t mtu;
 	uint16_t lid;
+	/* Reported in its place, unless 0. */
+	uint16_t false_lid;
 	uint16_t pkeys[PKEYS_MAX];
 	struct gid gids[GIDS_MAX];
 	uint32_t last_serial;

@@ -96,6 +96,8 @@ struct address {
 	struct ip_subnet subnet;
 	/* NULL if this entry is free. */
 	struct sim_nic *nic;
+	/* 0 if untagged. */
+	uint16_t vlan;
 };
 
 struct sim_nic {
@@ -204,6 +206,9 @@ int fd_watch(void *process, int number, unsigned int before, unsigned int events
 /* network.c */
 struct sim_nic *network_find(const struct ip_addr *addr);
 struct sim_nic *network_find_guid(uint64_t guid);
+/* The VLAN that an address is on, or 0; and the index of its interface on that adapter. */
+uint16_t network_vlan(const struct ip_addr *addr);
+uint32_t network_interface(const struct sim_nic *nic, const struct ip_addr *addr);
 /* The adapter by which `host` reaches `peer`, or NULL. */
 struct sim_nic *network_route(const struct sim_host *host, const struct ip_addr *peer);
 /* An address of the adapter that suits `peer`, or NULL. */
