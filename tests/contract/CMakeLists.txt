@@ -24,3 +24,15 @@ endforeach()
 foreach(model mlx5 rxe-6.1 rxe-6.12 infiniband no-srq small)
   contract_test(sim.${model} contract_sim ${model})
 endforeach()
+
+add_executable(contract_misuse misuse_test.c harness/seqpacket.c)
+target_include_directories(contract_misuse PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(contract_misuse PRIVATE -Wall)
+target_link_libraries(contract_misuse PRIVATE rmsg::rmsg PkgConfig::CMOCKA Threads::Threads)
+contract_test(misuse contract_misuse)
+
+# A sanitizer exports symbols of its own.
+if(NOT RMSG_SANITIZE)
+  contract_test(surface ${CMAKE_CURRENT_SOURCE_DIR}/surface.sh
+    ${PROJECT_SOURCE_DIR}/include $<TARGET_FILE:rmsg_shared> ${CMAKE_C_COMPILER})
+endif()

@@ -205,7 +205,7 @@ static void send_to_oneself(enum rmsg_policy policy)
 
 static void oneself_under_each_policy(void)
 {
-	for (int policy = RMSG_POLICY_LOSSY_CLIENT; policy <= RMSG_POLICY_STATEFUL_SERVER; policy++)
+	for (enum rmsg_policy policy = 0; policy <= RMSG_POLICY_STATEFUL_SERVER; policy++)
 		send_to_oneself(policy);
 }
 

@@ -1,0 +1,31 @@
+#include "tests/threads/daemon.h"
+
+#define LIMIT_SECONDS 280
+
+int main(int argc, char **argv)
+{
+	struct setting setting = { .ms_type = "async+posix" };
+	unsigned int pid = (unsigned int)getpid();
+	char loopback[16];
+
+	if ((argc != 3 && argc != 5) ||
+	    (strcmp(argv[1], "stream") != 0 && strcmp(argv[1], "chaos") != 0) ||
+	    (strcmp(argv[2], "workers") != 0 && strcmp(argv[2], "event_base") != 0)) {
+		fprintf(stderr,
+			"usage: %s stream|chaos workers|event_base [RDMA_ADDRESS RDMA_ADDRESS]\n"
+			"With THREADS_TRACE set, the log is shown.\n",
+			argv[0]);
+		return 2;
+	}
+	/* An address of its own, so that no other test takes a port that this one frees. */
+	snprintf(loopback, sizeof(loopback), "127.%u.%u.%u", 192 + (pid >> 16 & 63), pid >> 8 & 255,
+		 pid & 255);
+	setting.hosts[0] = setting.hosts[1] = loopback;
+	if (argc == 5)
+		setting =
+			(struct setting){ .ms_type = "async+rdma", .hosts = { argv[3], argv[4] } };
+	setting.event_base = !strcmp(argv[2], "event_base");
+	alarm(LIMIT_SECONDS);
+	(strcmp(argv[1], "stream") != 0 ? test_chaos : test_stream)(&setting);
+	return 0;
+}
