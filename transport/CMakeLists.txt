@@ -13,6 +13,6 @@ target_sources(rmsg_core PRIVATE
   messenger/handle.c messenger/message.c messenger/messenger.c messenger/peers.c messenger/report.c
   messenger/send.c messenger/throttle.c messenger/traffic.c)
 target_sources(rmsg_core PRIVATE
-  messenger/review.c
+  messenger/review.c rdma/status.c
   admin/config.c admin/connections.c admin/metrics.c admin/perf.c admin/registry.c admin/reply.c
   admin/request.c admin/server.c admin/socket.c)

@@ -155,8 +155,9 @@ SCENARIO(auto_moves_to_tcp_and_back_and_says_so)
 	assert_contains(rig.server.log, "open over tcp");
 	block_rdma(false);
 	assert_moves_back(2 * FAILBACK + PAUSE_MAX);
-	assert_int_equal(count_logged(&rig.client, "open over RDMA"), 1);
-	assert_int_equal(count_logged(&rig.server, "open over RDMA"), 1);
+	/* At the start, and on its return. */
+	assert_int_equal(count_logged(&rig.client, "open over RDMA"), 2);
+	assert_int_equal(count_logged(&rig.server, "open over RDMA"), 2);
 }
 
 SCENARIO(auto_returns_from_tcp_with_its_device)

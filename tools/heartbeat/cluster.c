@@ -130,6 +130,9 @@ static void relay_log(struct member *member, const char *line)
 	if (member->cluster->stopping &&
 	    (strstr(line, "link failed") || strstr(line, "cannot connect")))
 		return;
+	/* The view shows the links, whose number grows with the square of the OSDs'. */
+	if (strstr(line, " notice: ") && (strstr(line, ": open over ") || strstr(line, "closed: ")))
+		return;
 	view_say(member->cluster, true, "%s: %s", member->name, line);
 }
 

@@ -17,7 +17,7 @@ struct call {
 	char spelled[RMSG_ADMIN_PARAMETERS_MAX][32];
 };
 
-static int unknown(struct rmsg_context *context, const char *name, struct rmsg_error *error)
+static void explain_unknown(struct rmsg_context *context, const char *name, struct rmsg_error *error)
 {
 	const char *separator = ":";
 	char shown[ADMIN_WORD_MAX];
@@ -25,7 +25,6 @@ static int unknown(struct rmsg_context *context, const char *name, struct rmsg_e
 	error_write(error, "no command \"%s\"; there are", admin_quote(name, shown));
 	for (struct admin_cursor at = { .context = context }; admin_next(&at); separator = ",")
 		error_append(error, "%s %s", separator, at.command->name);
-	return -EINVAL;
 }
 
 static int misused(const struct call *call, const char *what, const char *word,
@@ -80,8 +79,10 @@ static int read_named(struct rmsg_context *context, json_t *request, struct call
 				 "the request names no command; send {\"prefix\": \"help\"}");
 	call->found = (struct admin_cursor){ .context = context };
 	do {
-		if (!admin_next(&call->found))
-			return unknown(context, name, error);
+		if (!admin_next(&call->found)) {
+			explain_unknown(context, name, error);
+			return -EINVAL;
+		}
 	} while (strcmp(call->found.command->name, name) != 0);
 	admin_read_parameters(call->found.command->parameters, &call->parameters);
 	json_object_foreach(request, key, value) {
@@ -132,7 +133,8 @@ static int read_words(struct rmsg_context *context, const json_t *words, struct 
 	if (!used) {
 		snprintf(typed, sizeof(typed), "%s%s%s", word_at(words, 0),
 			 *word_at(words, 1) ? " " : "", word_at(words, 1));
-		return unknown(context, typed, error);
+		explain_unknown(context, typed, error);
+		return -EINVAL;
 	}
 	admin_read_parameters(call->found.command->parameters, &call->parameters);
 	for (size_t i = 0; used + i < json_array_size(words); i++) {

@@ -12,8 +12,11 @@
 #include "common/text.h"
 #include "transport/base/platform.h"
 
-#define LINE_MAX_BYTES 1024
-#define LINES_PER_SECOND 200
+#define TEXT_MAX (RMSG_ERROR_MAX + 256)
+#define INDENT "  "
+/* Of one kind: this many lines at once, and then two a second. */
+#define BURST 200
+#define LINE_COST_NS UINT64_C(500000000)
 
 void log_init(struct log *log, const char *entity, rmsg_log_fn take, void *arg)
 {
@@ -40,13 +43,6 @@ int log_open_file(struct log *log, const char *path, struct rmsg_error *error)
 	return 0;
 }
 
-void log_finish(struct log *log)
-{
-	if (log->fd != STDERR_FILENO)
-		close(log->fd);
-	pthread_mutex_destroy(&log->lock);
-}
-
 static void print(const struct log *log, enum rmsg_log_level level, const char *line)
 {
 	static const char *const levels[] = { "error", "warning", "notice", "debug" };
@@ -60,49 +56,79 @@ static void print(const struct log *log, enum rmsg_log_level level, const char *
 		levels[MIN((unsigned int)level, RMSG_LOG_DEBUG)], line);
 }
 
+/* Whatever put the newline there, what follows it cannot pass for a line of its own. */
 static void emit(const struct log *log, enum rmsg_log_level level, const char *text)
 {
-	char line[LINE_MAX_BYTES];
+	char line[TEXT_MAX] = INDENT;
+	char *body = line + strlen(INDENT);
 
-	while (*text) {
+	for (const char *shown = body; *text; shown = line) {
 		size_t len = strcspn(text, "\n");
 
-		text_escape(line, sizeof(line), text, len);
+		text_escape(body, sizeof(line) - strlen(INDENT), text, len);
 		if (log->take)
-			log->take(log->arg, level, line);
+			log->take(log->arg, level, shown);
 		else
-			print(log, level, line);
+			print(log, level, shown);
 		text += len + (text[len] == '\n');
 	}
 }
 
-static bool within_rate(struct log *log)
+static void admit_dropped(const struct log *log, enum rmsg_log_level level, uint64_t dropped)
 {
-	uint64_t second = platform_now() / 1000000000;
-	uint64_t dropped = 0;
 	char text[80];
+
+	if (!dropped)
+		return;
+	snprintf(text, sizeof(text), "%" PRIu64 " lines were left out of the log", dropped);
+	emit(log, level, text);
+}
+
+void log_finish(struct log *log)
+{
+	for (size_t i = 0; i < LOG_KINDS; i++)
+		admit_dropped(log, log->kinds[i].level, log->kinds[i].dropped);
+	if (log->fd != STDERR_FILENO)
+		close(log->fd);
+	pthread_mutex_destroy(&log->lock);
+}
+
+/* Kinds beyond the table share its last place. */
+static struct log_kind *kind_of(struct log *log, enum rmsg_log_level level, const char *format)
+{
+	struct log_kind *kind = log->kinds;
+
+	while (kind < &log->kinds[LOG_KINDS - 1] && kind->format &&
+	       (kind->format != format || kind->level != level))
+		kind++;
+	kind->format = format;
+	kind->level = level;
+	return kind;
+}
+
+static bool within_rate(struct log *log, enum rmsg_log_level level, const char *format)
+{
+	uint64_t now = platform_now();
+	struct log_kind *kind;
+	uint64_t dropped = 0;
 	bool allowed;
 
 	pthread_mutex_lock(&log->lock);
-	if (second != log->second) {
-		dropped = log->dropped;
-		log->second = second;
-		log->lines = 0;
-		log->dropped = 0;
+	kind = kind_of(log, level, format);
+	allowed = kind->paid_until <= now + (BURST - 1) * LINE_COST_NS;
+	if (allowed) {
+		kind->paid_until = MAX(kind->paid_until, now) + LINE_COST_NS;
+		dropped = kind->dropped;
 	}
-	allowed = ++log->lines <= LINES_PER_SECOND;
-	log->dropped += !allowed;
+	kind->dropped = allowed ? 0 : kind->dropped + 1;
 	pthread_mutex_unlock(&log->lock);
-	if (dropped) {
-		snprintf(text, sizeof(text), "%" PRIu64 " lines were left out of the log", dropped);
-		emit(log, RMSG_LOG_WARNING, text);
-	}
+	admit_dropped(log, level, dropped);
 	return allowed;
 }
 
 void log_write_all(struct log *log, enum rmsg_log_level level, const char *format, va_list args)
 {
-	char text[RMSG_ERROR_MAX + 256];
+	char text[TEXT_MAX];
 
 	if (level >= RMSG_LOG_DEBUG && !log->debug)
 		return;
@@ -114,7 +140,7 @@ void log_write(struct log *log, enum rmsg_log_level level, const char *format, .
 {
 	va_list args;
 
-	if (!log->debug && (level == RMSG_LOG_DEBUG || !within_rate(log)))
+	if (!log->debug && (level == RMSG_LOG_DEBUG || !within_rate(log, level, format)))
 		return;
 	va_start(args, format);
 	log_write_all(log, level, format, args);

@@ -10,6 +10,17 @@
 
 #include "common/util.h"
 
+#define LOG_KINDS 32
+
+/* The lines of one format and level share an allowance, so that a storm hides no other news. */
+struct log_kind {
+	const char *format;
+	enum rmsg_log_level level;
+	/* When its allowance will be whole again. */
+	uint64_t paid_until;
+	uint64_t dropped;
+};
+
 struct log {
 	rmsg_log_fn take;
 	void *arg;
@@ -18,9 +29,7 @@ struct log {
 	atomic_bool debug;
 	/* A storm of faults must not become a storm of writes on the workers. */
 	pthread_mutex_t lock;
-	uint64_t second;
-	unsigned int lines;
-	uint64_t dropped;
+	struct log_kind kinds[LOG_KINDS];
 };
 
 /* With no `take`, lines go to stderr. `entity` is borrowed. */
@@ -29,7 +38,7 @@ void log_init(struct log *log, const char *entity, rmsg_log_fn take, void *arg);
 int log_open_file(struct log *log, const char *path, struct rmsg_error *error);
 void log_finish(struct log *log);
 
-/* Text with newlines becomes several lines. Other control characters are escaped. */
+/* After a newline the text goes on in an indented line. Other control characters are escaped. */
 void log_write(struct log *log, enum rmsg_log_level level, const char *format, ...) PRINTF(3, 4);
 /* The same without the rate limit: the application's lines are never dropped. */
 void log_write_all(struct log *log, enum rmsg_log_level level, const char *format, va_list args)

@@ -48,7 +48,9 @@ void connection_end(struct rmsg_connection *connection, enum rmsg_cause cause)
 	cds_list_del(&connection->entry);
 	count_down(&loop->counters, connections, 1);
 	report_state(connection);
-	report_line(connection, RMSG_LOG_DEBUG, "closed: %s", rmsg_cause_name(cause));
+	report_catch_up(connection);
+	report_line(connection, cause == RMSG_CAUSE_SHUTDOWN ? RMSG_LOG_DEBUG : RMSG_LOG_NOTICE,
+		    "closed: %s", rmsg_cause_name(cause));
 	dispatch(connection->messenger, closed, connection, cause);
 	connection->retired.free = drop_table_reference;
 	loop_retire(loop, &connection->retired);
@@ -154,7 +156,10 @@ void connection_goodbye(struct rmsg_connection *connection, enum rmsg_cause caus
 		connection_end(connection, RMSG_CAUSE_CLOSED);
 		return;
 	}
-	report_line(connection, RMSG_LOG_DEBUG, "link closed: %s", rmsg_cause_name(cause));
+	/* A server's connection is about to end, and that has a line. */
+	report_line(connection,
+		    connection->key.role == ROLE_SERVER ? RMSG_LOG_DEBUG : RMSG_LOG_NOTICE,
+		    "link closed: %s", rmsg_cause_name(cause));
 	dial_cancel(connection);
 	connection->standby = true;
 	if (cause == RMSG_CAUSE_IDLE && connection->lossless) {

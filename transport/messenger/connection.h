@@ -140,6 +140,9 @@ struct rmsg_connection {
 	struct timer abandon;
 	enum rmsg_cause logged_cause;
 	uint64_t logged_at;
+	/* Against flapping: the lines that it has had in the log since a time, left out or not. */
+	uint64_t lines_since;
+	uint32_t lines;
 
 	/* Shared, under the lock. The worker alone writes `status`. */
 	pthread_mutex_t lock;
@@ -192,6 +195,8 @@ void report_quietly(struct rmsg_connection *connection, const char *what, enum r
 		    const char *detail);
 void report_fault(struct rmsg_connection *connection, const char *what, enum rmsg_cause cause,
 		  const char *detail);
+/* Once it may write again, says how many lines a flapping connection left out. */
+void report_catch_up(struct rmsg_connection *connection);
 void report_line(struct rmsg_connection *connection, enum rmsg_log_level level, const char *format,
 		 ...) PRINTF(3, 4);
 

@@ -6,23 +6,60 @@
 
 /* A fault that keeps recurring is logged this often. */
 #define REPEAT_INTERVAL (60 * SECONDS)
+/* A connection has at most this many lines in that time, and one more to say so. */
+#define LINES_MAX 20
+
+static void write_line(struct rmsg_connection *connection, enum rmsg_log_level level,
+		       const char *text)
+{
+	char where[RMSG_ADDRESSES_MAX];
+
+	connection_address(connection, where);
+	log_write(&connection->loop->runtime->log, level, "%s%s%s%s: %s",
+		  connection->messenger->site.prefix, connection->status.peer_name,
+		  *where ? " at " : "", where, text);
+}
+
+void report_catch_up(struct rmsg_connection *connection)
+{
+	uint64_t now = loop_now(connection->loop);
+	char text[80];
+
+	if (!connection->lines ||
+	    (now - connection->lines_since < REPEAT_INTERVAL && !connection->ended))
+		return;
+	if (connection->lines > LINES_MAX) {
+		snprintf(text, sizeof(text), "%u changes were left out of the log; it is now %s",
+			 connection->lines - LINES_MAX, connection->active ? "open" : "down");
+		write_line(connection, RMSG_LOG_NOTICE, text);
+	}
+	connection->lines = 0;
+}
+
+static bool may_write(struct rmsg_connection *connection)
+{
+	report_catch_up(connection);
+	if (!connection->lines++)
+		connection->lines_since = loop_now(connection->loop);
+	if (connection->lines == LINES_MAX + 1)
+		write_line(connection, RMSG_LOG_WARNING,
+			   "it keeps changing, so the rest of this minute is left out of the log");
+	return connection->lines <= LINES_MAX;
+}
 
 void report_line(struct rmsg_connection *connection, enum rmsg_log_level level, const char *format,
 		 ...)
 {
-	struct log *log = &connection->loop->runtime->log;
-	char where[RMSG_ADDRESSES_MAX];
 	char text[RMSG_ERROR_MAX];
 	va_list args;
 
-	if (level == RMSG_LOG_DEBUG && !log->debug)
+	if (!connection->loop->runtime->log.debug &&
+	    (level == RMSG_LOG_DEBUG || !may_write(connection)))
 		return;
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	connection_address(connection, where);
-	log_write(log, level, "%s%s%s%s: %s", connection->messenger->site.prefix,
-		  connection->status.peer_name, *where ? " at " : "", where, text);
+	write_line(connection, level, text);
 }
 
 static enum rmsg_state state_of(const struct rmsg_connection *connection)
@@ -86,9 +123,8 @@ void report_open(struct rmsg_connection *connection, const struct wire_hello *pe
 		connection->ever_open &&
 		(strcmp(status->transport, channel->link.ops->name) != 0 ||
 		 strcmp(status->device, path->device) != 0 || status->gid_index != path->gid_index);
-	/* The end of a fault is logged if its beginning was. */
-	enum rmsg_log_level level =
-		moved || connection->logged_at ? RMSG_LOG_NOTICE : RMSG_LOG_DEBUG;
+	bool news = moved || connection->logged_at || status->state != RMSG_STATE_OPEN;
+	enum rmsg_log_level level = news ? RMSG_LOG_NOTICE : RMSG_LOG_DEBUG;
 
 	record_link(connection, peer);
 	connection->ever_open = true;
@@ -112,18 +148,20 @@ void report_quietly(struct rmsg_connection *connection, const char *what, enum r
 	uint64_t now = loop_now(connection->loop);
 	bool repeat = connection->logged_at && cause == connection->logged_cause &&
 		      now - connection->logged_at < REPEAT_INTERVAL;
-	/* Clients come and go, and a failure that was asked for is no news. */
+	/* Clients come and go, and a failure that was asked for is no surprise. */
 	bool routine = cause == RMSG_CAUSE_INJECTED ||
 		       (cause == RMSG_CAUSE_LINK_FAILED && connection->key.role == ROLE_SERVER);
+	/* A lossy server's connection ends with its link, and that has a line. */
+	bool ends = routine && connection->key.role == ROLE_SERVER && !connection->lossless;
+	enum rmsg_log_level level = routine ? RMSG_LOG_NOTICE : RMSG_LOG_WARNING;
 
 	pthread_mutex_lock(&connection->lock);
 	connection->status.state = state_of(connection);
 	connection->status.last_cause = cause;
 	text_copy(connection->status.last_error, sizeof(connection->status.last_error), detail);
 	pthread_mutex_unlock(&connection->lock);
-	report_line(connection, repeat || routine ? RMSG_LOG_DEBUG : RMSG_LOG_WARNING, "%s: %s",
-		    what, detail);
-	if (repeat || routine)
+	report_line(connection, repeat || ends ? RMSG_LOG_DEBUG : level, "%s: %s", what, detail);
+	if (repeat || ends)
 		return;
 	connection->logged_cause = cause;
 	connection->logged_at = now;

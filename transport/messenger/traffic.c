@@ -144,6 +144,7 @@ static void on_tick(struct timer *timer)
 		session_send_goodbye(&connection->session, RMSG_CAUSE_IDLE);
 	delivery_tick(connection);
 	review_credits(connection);
+	report_catch_up(connection);
 	traffic_schedule(connection);
 	loop_timer_at(connection->loop, timer, connection->liveness.next);
 }

@@ -3,6 +3,7 @@
 
 #include "common/text.h"
 #include "transport/rdma/station.h"
+#include "transport/rdma/status.h"
 
 void rdma_link_init(struct rdma_link *rdma, struct rmsg_link *link,
 		    const struct rdma_connector *connector, bool dialled)
@@ -111,39 +112,6 @@ void rdma_link_opened(struct rmsg_link *link)
 	path_review_standing(link->state);
 }
 
-static const char *explain(enum ibv_wc_status status)
-{
-	switch (status) {
-	case IBV_WC_RETRY_EXC_ERR:
-		return "the peer's adapter stopped answering: a link or switch is down, packets "
-		       "are "
-		       "being dropped, or the peer has dropped the link";
-	case IBV_WC_RNR_RETRY_EXC_ERR:
-		return "the peer had no receive buffer posted";
-	case IBV_WC_WR_FLUSH_ERR:
-		return "the queue pair had already failed";
-	case IBV_WC_LOC_LEN_ERR:
-		return "the peer sent more than a receive buffer holds";
-	case IBV_WC_LOC_PROT_ERR:
-	case IBV_WC_LOC_ACCESS_ERR:
-		return "the adapter could not reach a buffer: suspect the IOMMU, or a fork";
-	case IBV_WC_LOC_QP_OP_ERR:
-		return "the adapter could not send: its address or route may have gone";
-	case IBV_WC_REM_INV_REQ_ERR:
-		return "the peer's adapter refused a send: suspect differing MTUs or buffer sizes";
-	case IBV_WC_REM_ACCESS_ERR:
-		return "the peer's adapter refused access to its memory";
-	case IBV_WC_REM_OP_ERR:
-		return "the peer's adapter could not place a send";
-	case IBV_WC_BAD_RESP_ERR:
-		return "the peer's adapter gave an answer that made no sense";
-	case IBV_WC_RESP_TIMEOUT_ERR:
-		return "the peer's adapter did not answer in time";
-	default:
-		return "the adapter reports a fault of its own: see the kernel's log";
-	}
-}
-
 /* The device may fail a send for a GID that has gone before the host announces that it has. */
 static void notice_lost_gid(struct rdma_link *rdma)
 {
@@ -170,7 +138,7 @@ void rdma_link_completion_failed(struct rdma_link *rdma, const struct ibv_wc *co
 	else
 		link_fail(rdma->link,
 			  rdma->was_up ? RMSG_CAUSE_LINK_FAILED : RMSG_CAUSE_RDMA_BROKEN,
-			  "%s (%s: %s, vendor code 0x%x)", explain(completion->status),
+			  "%s (%s: %s, vendor code 0x%x)", rdma_status_words(completion->status),
 			  rdma->device->name, ibv_wc_status_str(completion->status),
 			  completion->vendor_err);
 }

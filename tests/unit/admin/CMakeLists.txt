@@ -1,4 +1,6 @@
-foreach(name socket commands live)
+foreach(name socket commands live log)
   rmsg_unit_test(admin_${name} ${name}_test.c fixture.c)
   set_tests_properties(unit.admin_${name} PROPERTIES LABELS "unit;threads")
 endforeach()
+target_link_libraries(test_admin_log PRIVATE PkgConfig::RMSG_HOST)
+target_link_options(test_admin_log PRIVATE LINKER:--wrap=platform_now)
