@@ -92,6 +92,20 @@ static int check_security(const struct rmsg_conf *conf, struct rmsg_error *error
 	return 0;
 }
 
+static int check_mtu(const struct rmsg_conf *conf, struct rmsg_error *error)
+{
+	uint64_t mtu = (uint64_t)conf_integer(conf, "ms_async_rdma_mtu");
+	struct rmsg_error cited;
+
+	if (!mtu || (mtu >= 256 && !(mtu & (mtu - 1))))
+		return 0;
+	return error_set(
+		error, -EINVAL,
+		"%s is no RDMA MTU; use 256, 512, 1024 (which fits Ethernet's 1500), 2048, "
+		"4096, or 0 for the port's",
+		cite(conf, "ms_async_rdma_mtu", &cited));
+}
+
 static int check_pairs(const struct rmsg_conf *conf, struct rmsg_error *error)
 {
 	if (conf_real(conf, "ms_keepalive_timeout") <= conf_real(conf, "ms_keepalive_interval"))
@@ -204,7 +218,8 @@ int rmsg_conf_check(const struct rmsg_conf *conf, rmsg_log_fn report, void *arg,
 		report_kept(&checker);
 		report_doubts(&checker);
 	}
-	if (check_security(conf, error) || check_traffic_class(conf, error))
+	if (check_security(conf, error) || check_traffic_class(conf, error) ||
+	    check_mtu(conf, error))
 		return -EINVAL;
 	return check_pairs(conf, error);
 }

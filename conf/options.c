@@ -107,6 +107,9 @@ const struct option option_table[] = {
 	      "ms_async_rdma_local_gid is stable and beats it. -1 is unset."),
 	COUNT("ms_async_rdma_pkey", "0", 0, 65535,
 	      "The partition key, such as 0x8001. 0 is the port's first partition."),
+	SIZE("ms_async_rdma_mtu", "0", 0, 4 * KIB,
+	     "A cap on the RDMA MTU, for a path that carries less than the port: 256, 512, 1024, "
+	     "2048 or 4096. 0 is the port's. The smaller end wins, so one end suffices."),
 	BOOL("ms_async_rdma_cm", "false",
 	     "Connect through rdma_cm instead of a TCP bootstrap. Always true on iWARP."),
 	CHOICE("ms_async_rdma_type", "ib", rdma_types, "ib for InfiniBand and RoCE, or iwarp."),

@@ -46,6 +46,7 @@ static struct rdma_settings read_rdma(const struct rmsg_conf *conf)
 		.receive_queue_len = count(conf, "ms_async_rdma_receive_queue_len"),
 		.send_queue_len = count(conf, "ms_async_rdma_send_queue_len"),
 		.pkey = (uint16_t)integer(conf, "ms_async_rdma_pkey"),
+		.mtu = (uint16_t)integer(conf, "ms_async_rdma_mtu"),
 		.sl = (uint8_t)integer(conf, "ms_async_rdma_sl"),
 		.traffic_class = (uint8_t)integer(conf, "ms_async_rdma_traffic_class"),
 		.use_srq = flag(conf, "ms_async_rdma_support_srq"),

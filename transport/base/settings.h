@@ -46,6 +46,8 @@ struct settings {
 		uint32_t receive_queue_len;
 		uint32_t send_queue_len;
 		uint16_t pkey;
+		/* 0 is no cap. */
+		uint16_t mtu;
 		uint8_t sl;
 		uint8_t traffic_class;
 		bool use_srq;
@@ -63,6 +65,12 @@ void settings_update(struct settings *settings, const struct rmsg_conf *conf);
 
 /* For the path of a message: a load that orders nothing costs no more than a plain one. */
 #define settings_peek(setting) atomic_load_explicit(&(setting), memory_order_relaxed)
+
+/* The RDMA MTU to offer on a port that has `port_mtu`. */
+static inline uint16_t capped_mtu(const struct rdma_settings *settings, uint16_t port_mtu)
+{
+	return settings->mtu && settings->mtu < port_mtu ? settings->mtu : port_mtu;
+}
 
 /* For messages. */
 static inline double in_seconds(uint64_t nanoseconds)

@@ -100,8 +100,9 @@ static void log_choice(const struct link_site *site, const struct gid_row *row)
 		"%sRDMA on %s port %u, GID %s%s at index %u, %s, MTU %u, SL %u, DSCP %u; pins %zu "
 		"KiB to begin with",
 		site->prefix, row->device, row->port, ip_is_v4(&row->gid) ? "::ffff:" : "",
-		ip_format(&row->gid, gid), row->index, gid_fabric_name(row->fabric), row->mtu,
-		settings->sl, settings->traffic_class >> 2U, memory_baseline(site->runtime) / 1024);
+		ip_format(&row->gid, gid), row->index, gid_fabric_name(row->fabric),
+		capped_mtu(settings, row->mtu), settings->sl, settings->traffic_class >> 2U,
+		memory_baseline(site->runtime) / 1024);
 }
 
 static int check_device(struct link_site *site, const struct gid_row *row, struct rmsg_error *error)

@@ -220,7 +220,7 @@ int path_agree(struct rdma_link *rdma, struct rmsg_error *error)
 				 "GIDs %s and %s are of different IP versions; set "
 				 "ms_async_rdma_local_gid alike at both ends",
 				 ip_format(&rdma->row.gid, own), ip_format(&peer->gid, other));
-	rdma->mtu = MIN(rdma->row.mtu, peer->mtu);
+	rdma->mtu = capped_mtu(&rdma->loop->runtime->settings.rdma, MIN(rdma->row.mtu, peer->mtu));
 	return rdma->row.fabric == GID_FABRIC_INFINIBAND ? agree_on_infiniband(rdma, error) : 0;
 }
 

@@ -87,7 +87,7 @@ int qp_create(struct rdma_link *rdma, struct rmsg_error *error)
 	own->gid = rdma->row.gid;
 	own->psn = (uint32_t)loop_random(rdma->loop) & PSN_MASK;
 	own->buffer_size = rdma->loop->runtime->settings.rdma.buffer_size;
-	own->mtu = rdma->row.mtu;
+	own->mtu = capped_mtu(&rdma->loop->runtime->settings.rdma, rdma->row.mtu);
 	own->lid = rdma->row.lid;
 	return 0;
 }
