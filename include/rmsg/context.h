@@ -69,6 +69,25 @@ RMSG_API int rmsg_context_stop(struct rmsg_context *context, rmsg_call_fn stoppe
  */
 RMSG_API int rmsg_context_destroy(struct rmsg_context *context);
 
+/* What to hold against the process's limits. */
+struct rmsg_needs {
+	size_t size;
+	/* Locked bytes without which a messenger refuses to start on RDMA. */
+	uint64_t locked_to_start;
+	/* Locked bytes with every connection open. Busy ones borrow more, where limits allow. */
+	uint64_t locked;
+	/* File descriptors, with every connection moving to a new link at once. */
+	uint64_t descriptors;
+};
+
+/*
+ * Estimates the needs of a context on its own threads that has `connections`, spread evenly over
+ * `devices` RDMA devices (0 for TCP alone). Registered application memory comes on top. It reads
+ * nothing but `conf`. Any thread. Errors: -EINVAL (`size`), -ERANGE (over 1,024 devices).
+ */
+RMSG_API int rmsg_context_estimate(const struct rmsg_conf *conf, uint32_t devices,
+				   uint32_t connections, struct rmsg_needs *needs);
+
 /* Takes one counter. `name` and `help` are static. A gauge can fall; the others only rise. */
 typedef void (*rmsg_counter_fn)(void *arg, const char *name, uint64_t value, bool gauge,
 				const char *help);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "transport/rdma/station.h"
 
 #define KIB UINT64_C(1024)
 #define CHUNK_BYTES (256 * KIB)
@@ -30,9 +31,18 @@ static size_t chunk_bytes(const struct rdma_settings *settings)
 	return round_to_pages(settings, MAX(CHUNK_BYTES, CHUNK_BUFFERS_MIN * stride(settings)));
 }
 
+uint64_t memory_for_links(const struct rdma_settings *settings, uint32_t workers, uint64_t links)
+{
+	uint64_t floor = settings->use_srq ? RDMA_CREDIT_FLOOR : RDMA_PRIVATE_DEPTH;
+	uint64_t buffers = howmany(links, workers) * floor;
+	uint64_t receiving = howmany(buffers, chunk_bytes(settings) / stride(settings));
+
+	return workers * (1 + MAX(receiving, 1)) * chunk_bytes(settings);
+}
+
 size_t memory_baseline(const struct runtime *runtime)
 {
-	return (size_t)runtime->loop_count * 2 * chunk_bytes(&runtime->settings.rdma);
+	return memory_for_links(&runtime->settings.rdma, runtime->loop_count, 0);
 }
 
 void memory_explain(const struct rdma_host *host, int code, struct rmsg_error *error)

@@ -74,6 +74,8 @@ int pool_grow(struct rdma_pool *pool, bool for_speed, struct rmsg_error *error);
 void pool_drop_chunk(struct rdma_pool *pool, struct rdma_chunk *chunk);
 void pool_destroy(struct rdma_pool *pool);
 
+/* What one device needs for that many links, spread evenly over the workers, before any borrows. */
+uint64_t memory_for_links(const struct rdma_settings *settings, uint32_t workers, uint64_t links);
 /* What one device needs before any link borrows. */
 size_t memory_baseline(const struct runtime *runtime);
 /* Tries whether the baseline of every open device can really be pinned. */
