@@ -41,6 +41,27 @@ target_sources(rmsg_command PRIVATE
   pingpong/server.c
   pingpong/tally.c
 )
+target_sources(rmsg_command PRIVATE
+  doctor/basics.c
+  doctor/command.c
+  doctor/counters.c
+  doctor/facts.c
+  doctor/host.c
+  doctor/network.c
+  doctor/pcie.c
+  doctor/priority.c
+  doctor/report.c
+  doctor/sysfs.c
+  doctor/traffic.c
+  doctor/tree.c
+  doctor/trial.c
+  doctor/wire.c
+  fabric/command.c
+  fabric/ports.c
+  fabric/query.c
+)
+pkg_check_modules(RMSG_DIAGNOSIS REQUIRED IMPORTED_TARGET libmnl libibmad libibumad)
+target_link_libraries(rmsg_command PRIVATE PkgConfig::RMSG_DIAGNOSIS)
 target_include_directories(rmsg_command PRIVATE .)
 set_target_properties(rmsg_command PROPERTIES
   OUTPUT_NAME rmsg

@@ -16,6 +16,8 @@
 	COMMAND(osd) \
 	COMMAND(cluster) \
 	COMMAND(daemon) \
+	COMMAND(doctor) \
+	COMMAND(fabric) \
 	/* end */
 /* clang-format on */
 

@@ -1,0 +1,369 @@
+#!/bin/bash
+# rmsg doctor on trees that are made here, and against a pingpong over TCP on loopback.
+# shellcheck source=tests/cli/daemons.sh
+. "$(dirname "$0")/daemons.sh"
+
+TCP_ARGS=$CEPH_ARGS
+unset CEPH_ARGS
+ROOT_PORT=sys/devices/pci0000:00/0000:00:01.0
+NIC=$ROOT_PORT/0000:01:00.0
+
+# put PATH TEXT...: a file of the tree, with a line for each text.
+put() {
+	mkdir -p "tree/${1%/*}"
+	printf '%s\n' "${@:2}" >"tree/$1"
+}
+
+# link PATH GT/S LANES
+link() {
+	put "$1/current_link_speed" "$2 GT/s PCIe"
+	put "$1/current_link_width" "$3"
+}
+
+# adapter NAME PATH GB/S
+adapter() {
+	put "sys/class/infiniband/$1/ports/1/rate" "$3 Gb/sec (4X QDR)"
+	link "$2" 8.0 8
+	ln -sfn "../../../${2#sys/}" "tree/sys/class/infiniband/$1/device"
+}
+
+# limits LOCKED_BYTES FILES
+limits() {
+	put proc/self/limits "Max open files    $2    1048576    files" \
+		"Max locked memory    $1    $1    bytes"
+}
+
+# inventory JQ_FILTER: changes it.
+inventory() {
+	jq "$1" tree/rmsg/gids.json >changed
+	mv changed tree/rmsg/gids.json
+}
+
+# A host with nothing wrong: 40 Gb/s RoCE, on VLAN 20 of e0, with PFC on priority 3.
+healthy() {
+	put rmsg/gids.json '{"format": "rmsg-gids", "version": 1, "devices": [
+		{"name": "nic0", "ports": [{"port": 1, "link": "RoCE", "state": "active", "mtu": 4096,
+		"ifindex": 2, "gids": [
+		{"gid_index": 1, "gid": "fe80::1", "roce_version": "v2", "netdev": "e0", "ifindex": 2},
+		{"gid_index": 3, "gid": "192.0.2.1", "roce_version": "v2", "netdev": "e0", "ifindex": 2},
+		{"gid_index": 5, "gid": "198.51.100.1", "roce_version": "v2", "netdev": "e0.20",
+		"ifindex": 3}]}]}], "interfaces": [
+		{"name": "e0", "ifindex": 2, "kind": "physical", "up": true, "addresses": ["192.0.2.1/24"]},
+		{"name": "e0.20", "ifindex": 3, "kind": "vlan", "parent": 2, "up": true,
+		"addresses": ["198.51.100.1/24"]}]}'
+	put rmsg/dev 'rdma_cm uverbs0'
+	put rmsg/net/e0/pfc 3
+	put rmsg/net/e0/dscp_map ''
+	put rmsg/net/e0/counters 'tx_prio0_packets 5' 'tx_prio3_packets 900' 'rx_prio3_pause 7'
+	put rmsg/net/e0.20/egress_map 3:3
+	put sys/class/net/e0/mtu 9000
+	put sys/class/net/e0.20/mtu 9000
+	adapter nic0 $NIC 40
+	put $NIC/numa_node 1
+	put $NIC/local_cpulist 4-7,12
+	put sys/devices/system/node/online 0-1
+	put sys/devices/system/cpu/cpu0/cpufreq/scaling_governor performance
+	put proc/self/status $'CapEff:\t0000000000000000' $'Cpus_allowed_list:\t5-6,12' 'Other: 1'
+	limits unlimited 65536
+	echo 'public network = 198.51.100.0/24' >ceph.conf
+}
+
+# expect NAME STATUS TEXT [ARG...]: TEXT is in the check's detail or fix. Only `fail` exits with 1.
+expect() {
+	local failed=0
+	[[ $2 != fail ]] || failed=1
+	run $failed doctor --sysfs tree -c ceph.conf --json "${@:4}"
+	assert_check "$@"
+}
+
+assert_check() {
+	local check
+	check=$(jq -r --arg name "$1" \
+		'last(.checks[] | select(.name == $name)) | "\(.status) \(.detail) \(.fix)"' <<<"$out")
+	[[ $check == "$2 "*"$3"* ]] || fail "$1 should be $2 with '$3', but is: $check"
+	assert_json 'all(.checks[]; .detail != "" and (.fix != "" or .status == "ok" or .status == "unknown"))'
+}
+
+test_a_healthy_host_passes_every_check() {
+	healthy
+	expect loopback unknown 'saved tree'
+	assert_json '[.checks[] | select(.status == "ok").name] == ["device", "access", "port", "gid",
+		"gid_idx", "mtu", "arp", "priority", "counters", "pcie", "pcie_bridge", "numa",
+		"descriptors", "memlock", "huge_pages", "governor"]'
+	run 0 doctor --sysfs tree -c ceph.conf
+	assert_out_has 'ok       gid            198.51.100.1 at index 5 of nic0, RoCE v2, on e0.20'
+	assert_out_has '16 ok, 0 warned, 0 failed, 1 unknown'
+	assert_quiet
+}
+
+test_what_cannot_be_read_is_unknown() {
+	healthy
+	rm -r tree/{sys,proc,rmsg/net}
+	inventory '.devices[0].ports[0].state = "unknown" | .interfaces[].addresses = []'
+	run 0 doctor --sysfs tree -c ceph.conf --json --ms-async-rdma-enable-hugepage
+	assert_json '[.checks[] | select(.status != "unknown").name] == ["device", "access", "gid", "gid_idx"]'
+	assert_json '.checks | length == 17'
+}
+
+test_a_plain_copy_of_sys_is_enough() {
+	local port=sys/class/infiniband/nic0/ports/1
+	healthy
+	rm -r tree/rmsg
+	put $port/link_layer Ethernet
+	put $port/state '4: ACTIVE'
+	put $port/gids/0 0000:0000:0000:0000:0000:0000:0000:0000
+	put $port/gids/6 0000:0000:0000:0000:0000:ffff:c633:6401
+	put $port/gid_attrs/types/6 'RoCE v2'
+	put $port/gid_attrs/ndevs/6 e0.20
+	put sys/class/net/e0.20/uevent DEVTYPE=vlan
+	ln -s ../e0 tree/sys/class/net/e0.20/lower_e0
+	put proc/net/vlan/e0.20 'INGRESS priority mappings: 0:0  1:0' ' EGRESS priority mappings: 0:3 '
+	expect priority ok 'lossless priority 3' --pfc 3 --ms-async-rdma-cm
+	mv tree/sys 'odd[name]*'
+	run 0 doctor --sysfs 'odd[name]*' -c ceph.conf --json --pfc 3 --ms-async-rdma-cm
+	assert_check gid ok '198.51.100.1 at index 6'
+	assert_check pcie ok '63 Gb/s'
+	assert_check access unknown ''
+	assert_check priority unknown 'cannot be read'
+	assert_check counters unknown 'e0 shows no'
+}
+
+test_device_and_access() {
+	healthy
+	put rmsg/dev uverbs0
+	expect access fail rdma_ucm --ms-async-rdma-cm
+	inventory '.devices += [{name: "nic1", errno: 13, ports: []}]'
+	expect access warn 'nic1 cannot be opened (Permission denied)'
+	inventory 'del(.devices[0])'
+	expect access fail PrivateDevices=no
+	inventory '.devices = []'
+	expect access fail ibverbs-providers
+	put rmsg/dev ''
+	expect access fail PrivateDevices=no
+	rm -r tree/sys/class/infiniband
+	expect device fail 'no RDMA device'
+	expect transport ok 'TCP alone' --ms-type async+posix
+}
+
+test_port_and_gid() {
+	healthy
+	expect gid fail 'no GID has that address' --ms-async-rdma-local-gid 203.0.113.1
+	assert_check gid fail 'nic0:1 index 5, 198.51.100.1'
+	expect gid warn link-local --ms-async-rdma-local-gid fe80::1 --trust dscp
+	expect gid_idx warn 'ms_async_rdma_local_gid = 198.51.100.1' --ms-async-rdma-gid-idx 5
+	expect gid_idx warn ignored --ms-async-rdma-gid-idx 1 --ms-async-rdma-local-gid 198.51.100.1
+	inventory '.devices[0].ports[0].state = "down"'
+	expect port fail 'ip link set e0 up'
+	inventory '.devices[0].ports[0] += {state: "active", gids: []}'
+	expect gid fail container
+}
+
+test_the_cluster_network_is_checked_too() {
+	healthy
+	expect priority fail untagged --cluster-network 192.0.2.0/24
+	assert_json '[.checks[] | select(.name == "priority") | [.network, .status]] ==
+		[["public", "ok"], ["cluster", "fail"]]'
+	run 1 doctor --sysfs tree -c ceph.conf --cluster-network 192.0.2.0/24
+	assert_out_has 'The cluster network'
+	assert_equal "$(grep -c pcie_bridge <<<"$out")" 1
+	expect priority ok '' --cluster-network 192.0.2.0/24 --network public
+	expect priority ok '' --cluster-network 192.0.2.0/24 --ms-cluster-type async+posix
+}
+
+test_limits() {
+	healthy
+	expect memlock warn 'ms_async_rdma_memory_limit is 2048' --ms-async-rdma-memory-limit 2M
+	expect memlock fail 'set ms_async_rdma_memory_limit' --ms-async-rdma-memory-limit 1M
+	limits $((8 << 20)) 1024
+	expect memlock ok 'the limit is 8192 KiB'
+	expect memlock warn LimitMEMLOCK --connections 400
+	expect descriptors fail LimitNOFILE --connections 600
+	limits 65536 1024
+	expect memlock fail 'ulimit -l'
+	put proc/self/status $'CapEff:\t0000000000004000'
+	expect memlock warn 'Root is exempt'
+}
+
+test_mtu() {
+	healthy
+	put sys/class/net/e0.20/mtu 1500
+	expect mtu fail 'ms_async_rdma_mtu = 1024'
+	expect mtu ok 'RDMA MTU 1024' --ms-async-rdma-mtu 1024
+	put sys/class/net/e0.20/mtu 4159
+	expect mtu fail 'ip link set e0.20 mtu 4200'
+	put sys/class/net/e0.20/mtu 4160
+	expect mtu ok ''
+	run 2 doctor --sysfs tree --ms-async-rdma-mtu 1500
+	assert_err_has 'ms_async_rdma_mtu = 1500 is no RDMA MTU'
+	run 2 doctor --sysfs tree --ms-async-rdma-mtu 128
+}
+
+test_arp() {
+	local conf=proc/sys/net/ipv4/conf name
+	healthy
+	inventory '.interfaces += [{name: "e1", ifindex: 4, kind: "physical", up: true,
+		addresses: ["198.51.100.2/24"]}]'
+	expect arp unknown 'e0.20 and e1'
+	for name in {all,e0.20,e1}/arp_{ignore,announce,filter}; do
+		put "$conf/$name" 0
+	done
+	expect arp warn arp_ignore=1
+	put $conf/all/arp_announce 2
+	put $conf/e0.20/arp_ignore 1
+	expect arp warn 'e0.20 and e1'
+	put $conf/all/arp_ignore 1
+	expect arp ok 'each answers'
+}
+
+test_priority_of_tagged_traffic() {
+	healthy
+	expect priority ok 'DSCP 24 on lossless priority 3'
+	assert_json '.checks[] | select(.name == "priority").wire == {dscp: 24, tagged: true,
+		data: {priority: 3, from: "sl"}, rdma_cm: {priority: 0, from: "egress_map"}}'
+	expect priority fail 'egress map does not apply' --ms-async-rdma-sl 0
+	assert_check priority fail 'set ms_async_rdma_sl = 3'
+	expect priority warn 'go on lossy priority 0' --ms-async-rdma-cm
+	expect priority warn 'ip link set e0.20 type vlan egress-qos-map 2:3' --ms-async-rdma-cm \
+		--ms-async-rdma-traffic-class 106
+	put rmsg/net/e0.20/egress_map '0:3 3:3'
+	expect priority ok '' --ms-async-rdma-cm
+	put sys/class/net/e0/queues/tx-0/traffic_class 0
+	put sys/class/net/e0/queues/tx-1/traffic_class 1
+	expect priority unknown "e0's traffic-class map" --ms-async-rdma-cm
+	put rmsg/net/e0/tc_map '0:1 1:0'
+	expect priority warn 'map priority 0 to class 3' --ms-async-rdma-cm
+}
+
+test_priority_of_untagged_traffic() {
+	healthy
+	echo 'public network = 192.0.2.0/24' >ceph.conf
+	expect priority fail 'use the VLAN e0.20: set ms_async_rdma_local_gid = 198.51.100.1'
+	assert_check priority fail 'dcb app add dev e0 dscp-prio 24:3'
+	expect priority ok 'trusts DSCP' --trust dscp
+	put rmsg/net/e0/dscp_map '24:0 26:3'
+	expect priority fail 'ms_async_rdma_dscp_value = 26'
+	expect priority ok 'DSCP 26 on lossless priority 3' --ms-async-rdma-dscp-value 26
+	expect priority unknown 'no entry for 40' --ms-async-rdma-dscp-value 40
+}
+
+test_where_the_lossless_priorities_come_from() {
+	healthy
+	expect priority warn '--pfc differs from the driver, which has PFC on 3' --pfc 3,4
+	put rmsg/net/e0/pfc none
+	expect priority warn 'No priority has PFC'
+	expect priority warn 'which has PFC on none' --pfc 3
+	rm tree/rmsg/net/e0/pfc
+	expect priority unknown '--pfc 3'
+	expect priority ok '' --pfc 3
+	expect priority fail 'PFC is on 4,5' --pfc 4,5
+	inventory '.devices[0].ports[0] += {link: "InfiniBand", lid: 4,
+		gids: [{gid_index: 0, gid: "fe80::2:1"}]}'
+	expect priority ok 'InfiniBand needs no PFC' --pfc 4 --public-network ''
+}
+
+test_pfc_is_that_of_the_hardware_beneath_a_bond() {
+	healthy
+	inventory '.interfaces[0].master = 4 | .interfaces[1].parent = 4 |
+		.interfaces += [{name: "bond0", ifindex: 4, kind: "bond", up: true, addresses: []}]'
+	expect priority ok 'lossless priority 3'
+}
+
+test_counters() {
+	healthy
+	expect counters ok 'tx_prio3_packets=900 rx_prio3_pause=7'
+	put rmsg/net/e0/counters 'tx_prio0_packets 900' 'tx_prio3_packets 0'
+	expect counters warn 'nothing on lossless priority 3'
+	put rmsg/net/e0/counters 'tx_packets_pri3 900' 'rx_priority_3_discards 2'
+	expect counters warn 'has dropped packets'
+}
+
+test_pcie_and_firmware() {
+	local switch=$ROOT_PORT/0000:01:00.0
+	healthy
+	put $NIC/max_link_speed '8.0 GT/s PCIe'
+	put $NIC/max_link_width 8
+	link $NIC 5.0 8
+	expect pcie warn 'or 32 Gb/s, for 40 Gb/s'
+	assert_check pcie warn 'a slot with 8 GT/s x8'
+	link $NIC 8.0 8
+	inventory '.devices += [.devices[0] | .name = "nic1" | .ports[0] += {gids: [], ifindex: 0}]'
+	adapter nic1 $ROOT_PORT/0000:01:00.1 40
+	expect pcie warn 'for 80 Gb/s'
+	assert_check pcie_bridge ok 'shares no bridge'
+	assert_check firmware unknown 'non-posted prefetch'
+	put $ROOT_PORT/0000:01:00.1/physfn/numa_node 1
+	expect pcie ok 'for 40 Gb/s'
+	assert_json 'all(.checks[]; .name != "firmware")'
+
+	adapter nic0 $switch/0000:02:00.0/0000:03:00.0 40
+	adapter nic1 $switch/0000:02:01.0/0000:04:00.0 40
+	expect pcie_bridge warn 'nic0 and nic1 share bridge 0000:01:00.0, which carries 63 Gb/s for their 80'
+	link $switch 8.0 16
+	expect pcie_bridge unknown 0000:00:01.0
+	link $ROOT_PORT 8.0 16
+	expect pcie_bridge ok '126 Gb/s'
+}
+
+test_processors_and_pages() {
+	local pages=sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages
+	healthy
+	put proc/self/status $'Cpus_allowed_list:\t0-7'
+	expect numa warn CPUAffinity=4-7,12
+	put $NIC/numa_node -1
+	expect numa unknown ''
+	put sys/devices/system/node/online 0
+	expect numa ok 'one node'
+	put sys/devices/system/cpu/cpu1/cpufreq/scaling_governor $'power\e[2Jsave'
+	expect governor warn 'power?[2Jsave, on 1 of 2'
+	put $pages 2
+	expect huge_pages warn vm.nr_hugepages --ms-async-rdma-enable-hugepage
+	put $pages 6
+	expect huge_pages ok '' --ms-async-rdma-enable-hugepage
+}
+
+test_a_saved_tree_reads_as_its_host_did() {
+	run 0 doctor --ms-type async+posix --connections 1 --save saved/host
+	local live=$out
+	run 0 doctor --ms-type async+posix --connections 1 --sysfs saved/host
+	assert_out "$live"
+	run 2 doctor --save saved/host
+	assert_err_has 'new or empty'
+}
+
+test_a_peer_over_tcp() {
+	local address
+	export CEPH_ARGS=$TCP_ARGS
+	start server pingpong --listen 127.0.0.1
+	address=$(address_from server listening)
+	run 0 doctor --json --connections 1 --peer "$address"
+	assert_check peer_tcp ok connected
+	assert_check peer_handshake ok 'offers TCP'
+	signal STOP server
+	run 1 doctor --json --peer "$address" --ms-connection-ready-timeout 1
+	assert_check peer_tcp ok connected
+	assert_check peer_handshake fail 'did not answer'
+	signal CONT server
+
+	# While the server holds its port, no wildcard listener can have it on this other address.
+	run 1 doctor --json --peer "127.0.0.2:${address##*:}"
+	assert_check peer_tcp fail 'rmsg pingpong --listen'
+	assert_check peer_handshake unknown 'not tried'
+	stop server
+}
+
+test_bad_input_exits_with_2() {
+	local words
+	healthy
+	for words in '--pfc 8' '--pfc 3,' '--pfc 34' '--trust vlan' '--network back' \
+		'--peer 127.0.0.1' '--peer ::1' '--peer 127.0.0.1:70000' '--sysfs missing' '--sysfs .' \
+		'--sysfs tree --peer 127.0.0.1:1' '--sysfs tree --save other'; do
+		# shellcheck disable=SC2086 # several words
+		run 2 doctor $words
+		assert_err_has "${words%% *}"
+	done
+	put rmsg/gids.json '{"format": 3}'
+	run 2 doctor --sysfs tree
+	assert_err_has rmsg/gids.json
+}
+
+run_tests "$@"

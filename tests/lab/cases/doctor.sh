@@ -1,0 +1,103 @@
+# shellcheck shell=bash disable=SC2154
+# rmsg doctor on the real kernel stack, as side b.
+
+# doctor STATUS [OPTION...]
+doctor() {
+	expect_status "$1" doctor rmsg doctor --json --public_addr "$FRONT.2" "${@:2}"
+}
+
+# assert_check NAME STATUS [TEXT]: the text is in its detail or its fix.
+assert_check() {
+	assert_json doctor.out "any(.checks[]; .name == \"$1\" and .status == \"$2\" and
+		(.detail + .fix | contains(\"${3:-}\")))"
+}
+
+# assert_wire_priority PRIORITY: of every RoCE packet that side b sends on the VLAN.
+assert_wire_priority() {
+	capture wire b0 "vlan 20 and udp port 4791 and src $BACK.2"
+	expect_status 0 client rmsg pingpong "$BACK.1:7000" --ms_type async+rdma \
+		--public_addr "$BACK.2" --count 3
+	stop wire
+	tcpdump -Z root -ne -r wire.pcap >wire.txt 2>/dev/null
+	assert_holds wire.txt "vlan 20, p $1,"
+	assert not holds wire.txt "vlan 20, p [^$1],"
+}
+
+# PFC is on 3 and the VLAN maps 3 to 3, yet every packet goes on priority 0.
+case_mapped_vlan_on_priority_0() {
+	local fix
+	topology_vlan
+	ip link set b0.20 type vlan egress-qos-map 3:3
+	spawn server rmsg pingpong --listen "$BACK.1:7000" --json --ms_type async+rdma
+	await_event "$PATIENCE_MS" server event=listening
+	assert_wire_priority 0
+	doctor 1 --pfc 3 --cluster_addr "$BACK.2" --save tree
+	assert_check priority fail "use the VLAN b0.20: set ms_async_rdma_local_gid = $BACK.2"
+	assert_check priority fail 'leaves b0.20 with DSCP 24 on lossy priority 0'
+	assert_check arp warn 'b0 and a0 share a subnet'
+	assert_check loopback ok
+	mv doctor.out live.json
+	doctor 1 --pfc 3 --cluster_addr "$BACK.2" --sysfs tree
+	jq -es 'map([.checks[] | select(.name != "loopback")]) | .[0] == .[1]' live.json doctor.out ||
+		fail 'the saved tree reads otherwise than the host'
+
+	fix=$(jq -r '.checks[] | select(.name == "priority" and .network == "cluster").fix' live.json)
+	assert_equal 'the fix' "$fix" 'ip link set b0.20 type vlan egress-qos-map 0:3'
+	$fix
+	doctor 0 --pfc 3 --public_addr "$BACK.2"
+	assert_check priority ok 'lossless priority 3'
+	assert_wire_priority 3
+	stop server
+}
+
+case_peer() {
+	local peer=(--peer "$FRONT.1:7000")
+	topology_front
+	start_server
+	doctor 0 "${peer[@]}"
+	assert_check peer_full_mtu ok '4096 bytes'
+
+	# As a switch with an MTU of 1500 would.
+	drop 'udp dport 4791 ip length > 1500'
+	doctor 1 "${peer[@]}"
+	assert_check peer_small_rdma ok '256 bytes'
+	assert_check peer_full_mtu fail 'ms_async_rdma_mtu = 1024'
+	pingpong --ms_async_rdma_mtu 1024 --size 16K --count 3
+	unblock
+
+	drop "udp dport 4791 ip daddr $FRONT.1"
+	doctor 1 "${peer[@]}"
+	assert_check peer_handshake ok
+	assert_check peer_small_rdma fail 'UDP port 4791'
+	assert_check peer_full_mtu unknown
+	stop server
+}
+
+# As a daemon's user meets them: no lockable memory, and systemd's private /dev.
+case_limits_and_access() {
+	topology_front
+	expect_status 1 doctor prlimit --memlock=65536 setpriv --bounding-set -ipc_lock \
+		rmsg doctor --json
+	assert_check memlock fail 'the limit is 64 KiB'
+	assert_check loopback fail 'locked memory'
+	expect_status 1 doctor unshare -m sh -c \
+		'mount -t tmpfs none /dev/infiniband && exec rmsg doctor --json'
+	assert_check access fail PrivateDevices=no
+}
+
+# A server works within just what the doctor asks for, and not with a page less.
+case_estimates_suffice() {
+	local locked files server=(setpriv --bounding-set -ipc_lock rmsg pingpong --json
+		--listen "$FRONT.1:7000" --ms_type async+rdma)
+	topology_front
+	doctor 0 --connections 1
+	holds doctor.out '([0-9]+) KiB for 1 conn' || fail 'no estimate of locked memory'
+	locked=$((BASH_REMATCH[1] * 1024))
+	holds doctor.out 'need up to ([0-9]+)' || fail 'no estimate of descriptors'
+	files=${BASH_REMATCH[1]}
+	expect_status 1 starved timeout 20 prlimit --memlock=$((locked - 4096)) "${server[@]}"
+	spawn server prlimit --memlock=$locked --nofile="$files" "${server[@]}"
+	await_event "$PATIENCE_MS" server event=listening
+	pingpong --count 3
+	stop server
+}
