@@ -16,8 +16,7 @@
 
 /* Each list ends with NULL. */
 static const char *const of_any_host[] = {
-	DEVICES "/*/node_desc",
-	DEVICES "/*/ports/*/rate",
+	"sys/class/infiniband/*/{node_desc,ports/*/rate}",
 	"sys/class/net/*/mtu",
 	"sys/class/net/*/queues/tx-*/traffic_class",
 	"sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_governor",
