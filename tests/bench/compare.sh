@@ -17,14 +17,6 @@ more_usage="
   --rounds N             the median of this many is reported
   --set 'OPTION...'      more options for both ends of rmsg"
 
-# check_list OPTION "KNOWN..." WORD...
-check_list() {
-	local word
-	for word in "${@:3}"; do
-		[[ " $2 " == *" $word "* ]] || die 2 "--$1 has '$word'; choose from: $2"
-	done
-}
-
 parse_options() {
 	local list
 	read_options "measures sizes programs rounds set ${own_options[*]}" "${own_flags[*]}" "$@"
@@ -43,8 +35,7 @@ prepare() {
 	[[ $transport == rdma ]] || known="sockperf ucx ucx-tag rmsg rmsg-crc rmsg-unpacked"
 	IFS=', ' read -ra programs <<<"${given[programs]:-$known}"
 	check_list programs "$known" "${programs[@]}"
-	"$root/scripts/install-deps" build bench
-	build_command
+	build_targets rmsg_command
 	begin_results
 }
 

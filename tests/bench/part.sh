@@ -34,6 +34,21 @@ read_options() {
 	out=$(readlink -m "${given[out]:-$out}")
 }
 
+# check_list OPTION "KNOWN..." WORD...
+check_list() {
+	local word
+	for word in "${@:3}"; do
+		[[ " $2 " == *" $word "* ]] || die 2 "--$1 has '$word'; choose from: $2"
+	done
+}
+
+# build_targets TARGET...
+build_targets() {
+	"$root/scripts/install-deps" build bench
+	configure build
+	compile build --target "$@"
+}
+
 # Makes $out, with an empty file of figures.
 begin_results() {
 	mkdir -p "$out"

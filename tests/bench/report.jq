@@ -82,3 +82,38 @@ def plot_data($measure):
   | map([.[0].program, (.[] | "\(.size) \(
       if $measure == "latency" then .value else .value * .size / 1048576 end)")] | join("\n"))
   | select(length > 0) | join("\n\n\n");
+
+def instructions($peers):
+  add | {instructions: ., targets: [
+    (.stream | target("Streamed 64 B message"; "at most"; 700; "instructions")),
+    (.unpacked | remark("The same, unpacked"; "instructions")),
+    (.echo / 2 | remark("Lone 64 B message, with sleep and wake-up"; "instructions")),
+    (select(.many) | .many / .few
+     | target("Cost at \(10 * $peers) peers / at \($peers)"; "at most"; 1.2; "x"))]};
+
+def crowd_targets:
+  "\(.on), \(.peers) peers: " as $at
+  | (.peers as $all | .returned | target($at + "reconnected"; "at least"; $all; "peers")),
+    (.reconnect_seconds * 1000 | remark($at + "until all were back"; "ms")),
+    (.longest_echo_seconds * 1000 | remark($at + "longest echo meanwhile"; "ms")),
+    (.newcomer_seconds * 1000 | remark($at + "a newcomer's dial meanwhile"; "ms")),
+    (.peers_by_worker | max / (add / length) | remark($at + "busiest worker / mean"; "x")),
+    (if .on == "tcp" and .peers == 1000 then
+       .idle_core_share * 100 | target($at + "idle"; "at most"; 1; "% of a core")
+     else .idle_core_share * 100 | remark($at + "idle"; "% of a core") end),
+    (select(.on == "rdma") | .pinned_bytes / .peers / 1024
+     | target($at + "pinned for each"; "at most"; 32; "KiB"));
+
+# The wait, as the bytes that the stream moves in that time. The default window is 8 MiB.
+def priority_target:
+  "\(.on), \(.queued) x 4 MiB queued: an urgent message's longest wait" as $name
+  | .longest_wait_seconds * .bytes_per_second / 1048576 | target($name; "at most"; 8; "MiB");
+
+def scale:
+  {runs: ., targets: [group_by(.on)[]
+    | (map(select(.peers)) | select(length == 2) | .[0] as $few
+       | (.[] | select(.peers >= 1000) | crowd_targets),
+         (.[1].cpu_us_per_echo / $few.cpu_us_per_echo
+          | target("\($few.on): cost at \(10 * $few.peers) peers / at \($few.peers)"; "at most"; 1.2; "x"))),
+      (.[] | select(.queued) | priority_target),
+      (.[] | select(.on == "sim") | .returned | target("sim: connected"; "at least"; 60000; "peers"))]};

@@ -1,0 +1,191 @@
+/* The promises of speed and scale that are counts, and so the same on any machine. */
+#include "tests/unit/unit.h"
+
+#include <infiniband/verbs.h>
+#include <pthread.h>
+
+#include "tests/bench/rig.h"
+
+#define KIB UINT64_C(1024)
+#define MIB (1024 * KIB)
+
+/* Of this thread: liburcu has one of its own. */
+static _Thread_local uint64_t locks;
+static _Thread_local uint64_t system_calls;
+
+/* The linker sends each call here first. */
+#define COUNTED(counter, type, name, parameters, ...)         \
+	type real_##name parameters __asm__("__real_" #name); \
+	type wrap_##name parameters __asm__("__wrap_" #name); \
+	type wrap_##name parameters                           \
+	{                                                     \
+		return (counter)++, real_##name(__VA_ARGS__); \
+	}
+
+COUNTED(locks, int, pthread_mutex_lock, (pthread_mutex_t * lock), lock)
+COUNTED(locks, int, pthread_mutex_trylock, (pthread_mutex_t * lock), lock)
+COUNTED(locks, int, pthread_rwlock_rdlock, (pthread_rwlock_t * lock), lock)
+COUNTED(locks, int, pthread_rwlock_wrlock, (pthread_rwlock_t * lock), lock)
+COUNTED(locks, int, pthread_spin_lock, (pthread_spinlock_t * lock), lock)
+COUNTED(system_calls, void, platform_waker_signal, (int fd), fd)
+COUNTED(system_calls, void, platform_waker_clear, (int fd), fd)
+COUNTED(system_calls, int, ibv_get_cq_event,
+	(struct ibv_comp_channel * channel, struct ibv_cq **cq, void **context), channel, cq,
+	context)
+
+static void run(struct rig *rig, size_t size, uint64_t count, size_t depth, bool echo)
+{
+	rig_start(rig, size, count, depth, echo);
+	rig_finish(rig);
+}
+
+static void fail_calls(struct rig *rig, unsigned int calls)
+{
+	sim_process_fail(rig->hub, calls, calls ? 1 : 0);
+	sim_process_fail(rig->peer, calls, calls ? 1 : 0);
+}
+
+/* Every allocation would fail, and be counted. */
+static void assert_steady(enum sim_model model, size_t size, size_t depth, bool echo)
+{
+	struct rig rig;
+
+	rig_begin(&rig, &(struct rig_plan){ model, 1 });
+	run(&rig, size, 20000, depth, echo);
+	fail_calls(&rig, SIM_CALL_ALLOC);
+	locks = 0;
+	run(&rig, size, 5000, depth, echo);
+	assert_int_equal(locks, 0);
+	assert_int_equal(sim_stats()->failed_calls, 0);
+	fail_calls(&rig, 0);
+	rig_end(&rig);
+}
+
+static void a_message_takes_no_allocation_and_no_lock(void **state)
+{
+	assert_steady(SIM_MLX5, 64, 1, true);
+	assert_steady(SIM_MLX5, 64, 2048, false);
+	assert_steady(SIM_MLX5, 4096, 256, false);
+}
+
+static uint64_t system_calls_for_1000_echoes(const char *polling_us)
+{
+	const char *const options[] = { "ms_async_rdma_polling_us", polling_us, NULL };
+	struct rig rig;
+	uint64_t calls;
+
+	rig_begin(&rig, &(struct rig_plan){ SIM_MLX5, 1, options });
+	run(&rig, 64, 100, 1, true);
+	fail_calls(&rig, SIM_CALL_SYSTEM);
+	system_calls = 0;
+	run(&rig, 64, 1000, 1, true);
+	calls = system_calls + sim_stats()->failed_calls;
+	fail_calls(&rig, 0);
+	rig_end(&rig);
+	return calls;
+}
+
+static void a_spinning_worker_makes_no_system_call(void **state)
+{
+	assert_true(system_calls_for_1000_echoes("0") >= 1000);
+	assert_int_equal(system_calls_for_1000_echoes("1000"), 0);
+}
+
+static bool urgent_arrived(void *arg)
+{
+	return ((const struct rig *)arg)->urgent_delivered;
+}
+
+/* The bytes of 4 MiB messages that arrive while an urgent one is on its way. */
+static uint64_t bytes_ahead_of_urgent(enum sim_model model, size_t queued)
+{
+	const char *const options[] = { "ms_send_queue_bytes", "1Gi", NULL };
+	struct rig rig;
+	uint64_t whole;
+	uint64_t bytes;
+
+	rig_begin(&rig, &(struct rig_plan){ model, 1, options });
+	rig_start(&rig, RIG_MESSAGE_MAX, queued + 2, queued, false);
+	while (rig.delivered < 2)
+		assert_true(sim_step());
+	whole = rig.delivered;
+	bytes = rig_counter(rig.peer_context, "bytes_received");
+	rig_send_urgent(&rig);
+	assert_true(sim_run_until(urgent_arrived, &rig, SIM_S));
+	bytes = rig_counter(rig.peer_context, "bytes_received") - bytes;
+	whole = rig.delivered - whole;
+	rig_finish(&rig);
+	rig_end(&rig);
+	/* What the receiver fetches for itself is in no frame. */
+	return MAX(bytes, whole * RIG_MESSAGE_MAX);
+}
+
+static void an_urgent_message_waits_one_window_at_most(void **state)
+{
+	for (size_t queued = 4; queued <= 32; queued *= 8) {
+		assert_in_range(bytes_ahead_of_urgent(SIM_MLX5, queued), 1, 8 * MIB);
+		assert_in_range(bytes_ahead_of_urgent(SIM_NO_RDMA, queued), 1, 8 * MIB);
+	}
+}
+
+static uint64_t pinned(const struct rmsg_context *context)
+{
+	return rig_counter(context, "rdma_pinned_bytes");
+}
+
+static void idle_peers_pin_little_and_do_not_spin(void **state)
+{
+	struct rig rig;
+	uint64_t steps;
+	uint64_t frames;
+
+	rig_begin(&rig, &(struct rig_plan){ SIM_MLX5, 1000 });
+	sim_run_for(5 * SIM_S);
+	steps = sim_stats()->steps;
+	frames = sim_stats()->rdma_frames;
+	sim_run_for(10 * SIM_S);
+	frames = sim_stats()->rdma_frames - frames;
+	/* In every 2 s each end may send a keepalive, an answer and credits. */
+	assert_in_range(frames, 1000, 1000 * 5 * 6);
+	assert_in_range(sim_stats()->steps - steps, frames, 12 * frames);
+	assert_in_range(pinned(rig.hub_context), 1000 * KIB, 32 * KIB * 1000);
+	rig_end(&rig);
+}
+
+static void pools_follow_demand_within_the_limit(void **state)
+{
+	const char *const options[] = { "ms_async_rdma_memory_limit", "8Mi", NULL };
+	const struct rmsg_context *contexts[2];
+	uint64_t most[2] = { 0 };
+	uint64_t idle[2];
+	struct rig rig;
+
+	rig_begin(&rig, &(struct rig_plan){ SIM_MLX5, 50, options });
+	contexts[0] = rig.hub_context;
+	contexts[1] = rig.peer_context;
+	for (size_t i = 0; i < 2; i++)
+		idle[i] = pinned(contexts[i]);
+	rig_start(&rig, 6000, 20000, 5000, false);
+	while (rig.unfinished && sim_step())
+		for (size_t i = 0; i < 2; i++)
+			most[i] = MAX(most[i], pinned(contexts[i]));
+	sim_run_for(60 * SIM_S);
+	for (size_t i = 0; i < 2; i++) {
+		assert_in_range(most[i], idle[i] + 512 * KIB, 8 * MIB);
+		assert_in_range(pinned(contexts[i]), 1, idle[i] + 256 * KIB);
+	}
+	rig_end(&rig);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(a_message_takes_no_allocation_and_no_lock),
+		cmocka_unit_test(a_spinning_worker_makes_no_system_call),
+		cmocka_unit_test(an_urgent_message_waits_one_window_at_most),
+		cmocka_unit_test(idle_peers_pin_little_and_do_not_spin),
+		cmocka_unit_test(pools_follow_demand_within_the_limit),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

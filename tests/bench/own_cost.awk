@@ -1,0 +1,26 @@
+# Reads callgrind's uncompressed output, and prints "INSTRUCTIONS FUNCTION" for the library's own.
+#
+# Those are the functions of the program that are not under tests/, with all that they call in other
+# objects, such as libc and ISA-L. The simulator's clock and thread id stand in for the real ones.
+/^ob=/ { object = substr($0, 4) }
+/^fl=/ { file = substr($0, 4) }
+/^fn=/ {
+	name = substr($0, 4)
+	sub(/'[0-9]+$/, "", name)
+	ours = object ~ /bench_simulated$/ && index(file, tests) != 1
+}
+/^cob=/ { foreign = substr($0, 5) != object }
+/^cfn=/ { callee = substr($0, 5) }
+/^calls=/ { call = 1 }
+/^[0-9]/ {
+	if (ours && !call)
+		cost[name] += $2
+	else if (ours && (foreign || callee ~ /^platform_(now|thread)$/))
+		cost[callee] += $2
+	if (call)
+		call = foreign = 0
+}
+END {
+	for (name in cost)
+		printf "%.0f %s\n", cost[name], name
+}
