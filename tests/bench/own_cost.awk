@@ -7,7 +7,7 @@
 /^fn=/ {
 	name = substr($0, 4)
 	sub(/'[0-9]+$/, "", name)
-	ours = object ~ /bench_simulated$/ && index(file, tests) != 1
+	ours = object ~ /bench_simulated$/ && file != "???" && index(file, tests) != 1
 }
 /^cob=/ { foreign = substr($0, 5) != object }
 /^cfn=/ { callee = substr($0, 5) }
