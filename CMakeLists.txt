@@ -19,7 +19,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(RMSG_CORE REQUIRED IMPORTED_TARGET
   libevent_core liburcu-bp liburcu-cds libisal jansson)
-pkg_check_modules(RMSG_HOST REQUIRED IMPORTED_TARGET libibverbs libmnl)
+pkg_check_modules(RMSG_HOST REQUIRED IMPORTED_TARGET libibverbs librdmacm libmnl)
 
 # The library is two sets of objects. rmsg_core is all of the logic. rmsg_host is the few files that
 # call the operating system; the simulator links rmsg_core with its own in their place.

@@ -84,6 +84,14 @@ int gid_rank(const struct rmsg_inventory *inventory, const struct gid_query *que
 void gid_each_unready(const struct rmsg_inventory *inventory, const struct rmsg_conf *conf,
 		      void (*take)(void *arg, const char *device), void *arg);
 
+/* The first row whose port has this IP address, or NULL. */
+const struct gid_row *gid_address_row(const struct rmsg_inventory *inventory,
+				      const struct ip_addr *addr);
+/* The IP address by which the row best reaches `peer`. 0, or -EADDRNOTAVAIL. */
+int gid_row_address(const struct rmsg_inventory *inventory, const struct gid_row *row,
+		    const struct gid_query *query, const struct ip_addr *peer,
+		    struct ip_addr *addr);
+
 /* Whether the options name a device or a GID, rather than leave the choice open. */
 bool gid_is_named(const struct rmsg_conf *conf);
 

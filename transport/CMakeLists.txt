@@ -8,6 +8,7 @@ target_sources(rmsg_core PRIVATE
   rdma/bootstrap.c rdma/credits.c rdma/device.c rdma/frames.c rdma/host.c rdma/link.c rdma/memory.c
   rdma/monitor.c rdma/offer.c rdma/path.c rdma/qp.c rdma/queue.c rdma/ring.c rdma/station.c
   rdma/needs.c rdma/teardown.c
+  rdma/cm.c rdma/cm_data.c rdma/cm_dial.c rdma/cm_listen.c rdma/cm_path.c rdma/cm_socket.c
   messenger/accept.c messenger/bind.c messenger/channel.c messenger/connection.c
   messenger/context.c messenger/counters.c messenger/delivery.c messenger/dial.c messenger/greet.c
   messenger/handle.c messenger/message.c messenger/messenger.c messenger/peers.c messenger/report.c

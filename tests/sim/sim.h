@@ -128,6 +128,9 @@ unsigned int sim_nic_users(const struct sim_nic *nic);
 /* The port's active MTU: 256 to 4096. */
 void sim_nic_set_mtu(struct sim_nic *nic, uint32_t bytes);
 
+/* The RoCE version that rdma_cm dials with: 1, or as at first 2 if the device has it. */
+void sim_nic_set_default_roce(struct sim_nic *nic, unsigned int version);
+
 /* How the last frame that left an adapter was addressed. */
 struct sim_marking {
 	uint8_t sl;
@@ -215,6 +218,8 @@ void sim_nic_set_gids(struct sim_nic *nic, bool present);
 void sim_nic_report_lid(struct sim_nic *nic, uint16_t lid);
 /* Removes the RDMA device, or brings it back. The interface stays. */
 void sim_nic_set_present(struct sim_nic *nic, bool present);
+/* A software device returns only once every process has closed it. */
+bool sim_nic_is_present(const struct sim_nic *nic);
 /* On InfiniBand: the P_Key at index 0 or 1. They start as 0xffff and 0. */
 void sim_nic_set_pkey(struct sim_nic *nic, unsigned int index, uint16_t pkey);
 

@@ -30,6 +30,8 @@ uint64_t platform_memlock_limit(void);
 void platform_close(int fd);
 /* For descriptors that verbs and rdma_cm hand out. */
 int platform_set_nonblocking(int fd);
+/* Closes what is behind such a descriptor, and leaves the number for its owner to close. */
+void platform_revoke(int fd);
 
 /* A descriptor that any thread can make readable, until it is cleared. */
 int platform_waker_open(void);

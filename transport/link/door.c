@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/error.h"
 #include "transport/base/bytes.h"
 
 #define KNOCK_INTERVAL (1250 * MILLISECONDS)
@@ -49,26 +50,41 @@ static bool is_ours(const uint8_t *greeting, size_t len)
 	return !memcmp(greeting, magic, MIN(len, sizeof(magic)));
 }
 
-static void take_answer(struct rmsg_link *link)
+static const char *explain_not_offered(uint8_t door)
 {
-	switch (link->greeting[AT_WORD]) {
-	case DOOR_ADMITTED:
-		link->admitted(link);
-		break;
-	case DOOR_NOT_OFFERED:
-		link_fail(link, RMSG_CAUSE_INCOMPATIBLE,
-			  link->ops->door == DOOR_TCP ?
-				  "the peer does not offer TCP; set ms_type alike at both ends" :
-				  "the peer does not offer RDMA by TCP bootstrap: it has no usable "
-				  "device, or its ms_type or ms_async_rdma_cm differs");
-		break;
-	case DOOR_BUSY:
-		link_fail(link, RMSG_CAUSE_NO_RESOURCES,
-			  "the peer has too many unfinished handshakes (its ms_max_handshakes)");
-		break;
+	switch (door) {
+	case DOOR_TCP:
+		return "the peer does not offer TCP; set ms_type alike at both ends";
+	case DOOR_RDMA:
+		return "the peer does not offer RDMA by TCP bootstrap: it has no usable device, or "
+		       "its ms_type or ms_async_rdma_cm differs";
 	default:
-		link_fail(link, RMSG_CAUSE_INCOMPATIBLE, "the peer's door has version %u, ours %u",
-			  link->greeting[AT_VERSION], DOOR_VERSION);
+		return "the peer does not offer RDMA by rdma_cm: it has no usable device, or its "
+		       "ms_type or ms_async_rdma_cm differs";
+	}
+}
+
+/* Of as much as has come. Gives RMSG_CAUSE_NONE unless it is a refusal. */
+static enum rmsg_cause judge_answer(uint8_t door, const uint8_t *answer, size_t len,
+				    struct rmsg_error *why)
+{
+	if (!is_ours(answer, len))
+		return error_set(
+			why, RMSG_CAUSE_INCOMPATIBLE,
+			"what listens there is not rmsg (which does not speak Ceph's protocol)");
+	switch (len < LINK_GREETING_SIZE ? DOOR_ADMITTED : answer[AT_WORD]) {
+	case DOOR_ADMITTED:
+		return RMSG_CAUSE_NONE;
+	case DOOR_NOT_OFFERED:
+		return error_set(why, RMSG_CAUSE_INCOMPATIBLE, "%s", explain_not_offered(door));
+	case DOOR_BUSY:
+		return error_set(
+			why, RMSG_CAUSE_NO_RESOURCES,
+			"the peer has too many unfinished handshakes (its ms_max_handshakes)");
+	default:
+		return error_set(why, RMSG_CAUSE_INCOMPATIBLE,
+				 "the peer's door has version %u, ours %u", answer[AT_VERSION],
+				 DOOR_VERSION);
 	}
 }
 
@@ -77,16 +93,18 @@ static void on_answer(void *arg, unsigned int events)
 	struct rmsg_link *link = arg;
 	int code = socket_read_all(link->fd, link->greeting, sizeof(link->greeting),
 				   &link->greeting_len);
+	struct rmsg_error why;
+	enum rmsg_cause cause =
+		judge_answer(link->ops->door, link->greeting, link->greeting_len, &why);
 
 	(void)events;
-	if (!is_ours(link->greeting, link->greeting_len))
-		link_fail(link, RMSG_CAUSE_INCOMPATIBLE,
-			  "what listens there is not rmsg (which does not speak Ceph's protocol)");
+	if (cause)
+		link_fail(link, cause, "%s", why.text);
 	else if (code < 0)
 		link_fail_errno(link, RMSG_CAUSE_LINK_FAILED, "waiting for the peer to answer",
 				code);
 	else if (code)
-		take_answer(link);
+		link->admitted(link);
 }
 
 static void fail_to_connect(struct rmsg_link *link, int code)
@@ -138,15 +156,20 @@ static void knock_again(struct timer *timer)
 	door_dial(link, link->admitted);
 }
 
-void door_dial(struct rmsg_link *link, void (*admitted)(struct rmsg_link *link))
+static int connect_to_door(const struct rmsg_link *link)
 {
 	const struct ip_addr *from = site_source(link->site, &link->peer.addr);
 	struct ip_endpoint source = { 0 };
-	int fd;
 
 	if (from)
 		source.addr = *from;
-	fd = platform_connect(&link->peer, from ? &source : NULL);
+	return platform_connect(&link->peer, from ? &source : NULL);
+}
+
+void door_dial(struct rmsg_link *link, void (*admitted)(struct rmsg_link *link))
+{
+	int fd = connect_to_door(link);
+
 	if (fd < 0) {
 		fail_to_connect(link, fd);
 		return;
@@ -158,6 +181,83 @@ void door_dial(struct rmsg_link *link, void (*admitted)(struct rmsg_link *link))
 	link->knock.fire = knock_again;
 	loop_timer_after(link->loop, &link->knock, KNOCK_INTERVAL);
 	link_watch_socket(link, RMSG_WRITABLE, on_connected);
+}
+
+void door_question_cancel(struct door_question *question)
+{
+	if (!question->asking)
+		return;
+	question->asking = false;
+	loop_watch(question->link->loop, &question->watch, 0);
+	platform_close(question->watch.fd);
+}
+
+static void fail_question(struct door_question *question, int code)
+{
+	enum rmsg_cause cause = code == -ECONNREFUSED ? RMSG_CAUSE_REFUSED :
+				code == -ECONNRESET   ? RMSG_CAUSE_LINK_FAILED :
+							RMSG_CAUSE_UNREACHABLE;
+	struct rmsg_error why;
+
+	door_question_cancel(question);
+	error_write(&why, "connecting: %s", strerror(-code));
+	question->answered(question, 0, link_cause_of(code, cause), why.text);
+}
+
+static int hear_reply(struct door_question *question)
+{
+	int code = socket_read_all(question->watch.fd, question->answer, sizeof(question->answer),
+				   &question->len);
+	struct rmsg_error why;
+	enum rmsg_cause cause = judge_answer(DOOR_RDMA_CM, question->answer, question->len, &why);
+	uint16_t port = get16(question->answer + AT_AFFINITY);
+
+	if (!cause && code <= 0)
+		return code;
+	if (!cause && !port)
+		cause = error_set(
+			&why, RMSG_CAUSE_RDMA_BROKEN,
+			"TCP answers, but the peer does not listen by rdma_cm at present: "
+			"none of its RDMA devices has that address");
+	door_question_cancel(question);
+	question->answered(question, port, cause, cause ? why.text : "");
+	return 0;
+}
+
+static int put_question(struct door_question *question)
+{
+	int code = platform_connect_result(question->watch.fd);
+
+	if (code == -EINPROGRESS)
+		return 0;
+	question->link->unanswered = false;
+	if (!code)
+		code = greet(question->watch.fd, DOOR_RDMA_CM, 0);
+	return code ? code : loop_watch(question->link->loop, &question->watch, RMSG_READABLE);
+}
+
+static void on_question(struct watch *watch, unsigned int events)
+{
+	struct door_question *question = container_of(watch, struct door_question, watch);
+	int code = (watch->events == RMSG_WRITABLE ? put_question : hear_reply)(question);
+
+	(void)events;
+	if (code)
+		fail_question(question, code);
+}
+
+void door_ask(struct door_question *question)
+{
+	int code = connect_to_door(question->link);
+
+	if (code >= 0) {
+		question->asking = true;
+		question->len = 0;
+		question->watch = (struct watch){ .ready = on_question, .fd = code };
+		code = loop_watch(question->link->loop, &question->watch, RMSG_WRITABLE);
+	}
+	if (code)
+		fail_question(question, code);
 }
 
 static struct loop *loop_of(const struct rmsg_listener *listener)
@@ -183,14 +283,19 @@ static void forget(struct caller *caller)
 	free(caller);
 }
 
-static void hang_up(struct caller *caller, enum rmsg_log_level level, const char *why)
+static void see_off(struct caller *caller)
 {
 	int fd = caller->watch.fd;
 
-	note_refusal(caller->listener, &caller->peer, level, why);
 	site_end_handshake(caller->listener->site);
 	forget(caller);
 	platform_close(fd);
+}
+
+static void hang_up(struct caller *caller, enum rmsg_log_level level, const char *why)
+{
+	note_refusal(caller->listener, &caller->peer, level, why);
+	see_off(caller);
 }
 
 static const struct link_ops *find_transport(const struct link_site *site, uint8_t door)
@@ -223,6 +328,9 @@ static void admit(struct caller *caller)
 		/* Routine when the dialler's ms_type is auto. If not, the dialler says so. */
 		greet(offer.fd, DOOR_NOT_OFFERED, 0);
 		hang_up(caller, RMSG_LOG_DEBUG, "it asked for a transport that is not offered");
+	} else if (offer.ops->door == DOOR_RDMA_CM) {
+		greet(offer.fd, DOOR_ADMITTED, caller->listener->side_port);
+		see_off(caller);
 	} else if (greet(offer.fd, DOOR_ADMITTED, 0) || site->offer(site, &offer)) {
 		hang_up(caller, RMSG_LOG_DEBUG, "it could not be taken in");
 	} else {
@@ -309,6 +417,9 @@ static void close_door(struct rmsg_listener *listener)
 
 	cds_list_for_each_entry_safe(caller, next, &listener->callers, entry)
 		hang_up(caller, RMSG_LOG_DEBUG, "the messenger is stopping");
+	if (listener->state)
+		listener->site->transports[0]->unlisten(listener);
+	listener->state = NULL;
 	platform_close(listener->watch.fd);
 }
 
@@ -329,16 +440,40 @@ int door_open(struct rmsg_listener *listener, struct link_site *site,
 	return 0;
 }
 
-static void resume(struct timer *timer)
+static void watch_again(struct timer *timer)
+{
+	listener_watch(container_of(timer, struct rmsg_listener, resume));
+}
+
+void listener_watch(struct rmsg_listener *listener)
+{
+	listener->resume.fire = watch_again;
+	if (loop_watch(loop_of(listener), &listener->watch, RMSG_READABLE))
+		loop_timer_after(loop_of(listener), &listener->resume, LISTENER_PAUSE);
+}
+
+static void start_again(struct timer *timer)
 {
 	listener_start(container_of(timer, struct rmsg_listener, resume));
 }
 
 void listener_start(struct rmsg_listener *listener)
 {
-	listener->resume.fire = resume;
-	if (loop_watch(loop_of(listener), &listener->watch, RMSG_READABLE))
+	const struct link_ops *best = listener->site->transports[0];
+
+	listener->resume.fire = start_again;
+	if (!best->listen)
+		listener_watch(listener);
+	else if (best->listen(listener))
 		loop_timer_after(loop_of(listener), &listener->resume, LISTENER_PAUSE);
+}
+
+void listener_host_changed(struct rmsg_listener *listener)
+{
+	const struct link_ops *best = listener->site->transports[0];
+
+	if (best->listen && listener->state)
+		best->listen(listener);
 }
 
 void listener_close(struct rmsg_listener *listener)

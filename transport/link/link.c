@@ -79,11 +79,16 @@ void link_fail(struct rmsg_link *link, enum rmsg_cause cause, const char *format
 	end(link);
 }
 
+enum rmsg_cause link_cause_of(int code, enum rmsg_cause otherwise)
+{
+	bool shortage = code == -ENOMEM || code == -EMFILE || code == -ENFILE || code == -ENOBUFS;
+
+	return shortage ? RMSG_CAUSE_NO_RESOURCES : otherwise;
+}
+
 void link_fail_errno(struct rmsg_link *link, enum rmsg_cause cause, const char *doing, int code)
 {
-	if (code == -ENOMEM || code == -EMFILE || code == -ENFILE || code == -ENOBUFS)
-		cause = RMSG_CAUSE_NO_RESOURCES;
-	link_fail(link, cause, "%s: %s%s", doing, strerror(-code),
+	link_fail(link, link_cause_of(code, cause), "%s: %s%s", doing, strerror(-code),
 		  code == -EMFILE ? "; raise ulimit -n" : "");
 }
 

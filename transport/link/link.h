@@ -15,6 +15,7 @@
 
 struct link_ops;
 struct rdma_host;
+struct rmsg_listener;
 
 /* An incoming link, on its way to its worker. It carries a socket, or a transport's own state. */
 struct link_offer {
@@ -69,6 +70,13 @@ struct link_ops {
 	uint8_t door;
 	/* Optional: whether it is worth trying at all, when there is another transport. */
 	bool (*is_available)(const struct link_site *site);
+	/*
+	 * Optional, on the first loop: listens beside a door, and calls listener_watch() when it
+	 * has tried. It is called again after each change of the host. 0 or -ENOMEM.
+	 */
+	int (*listen)(struct rmsg_listener *door);
+	/* Once, if that has set the door's `state`. */
+	void (*unlisten)(struct rmsg_listener *door);
 	/* Each ends in rmsg_link_up() or link_fail(). */
 	void (*dial)(struct rmsg_link *link);
 	void (*accept)(struct rmsg_link *link);
@@ -151,6 +159,7 @@ void link_fail(struct rmsg_link *link, enum rmsg_cause cause, const char *format
 /* Fails it for a negative errno from `doing`, as out of resources if that is what the errno says.
  */
 void link_fail_errno(struct rmsg_link *link, enum rmsg_cause cause, const char *doing, int code);
+enum rmsg_cause link_cause_of(int code, enum rmsg_cause otherwise);
 /* Says what the handshake is waiting for, in case it never comes. */
 void link_expect(struct rmsg_link *link, enum rmsg_cause cause, const char *text);
 void link_reconsider(struct rmsg_link *link, bool fading);

@@ -288,6 +288,8 @@ void messenger_host_changed(struct rmsg_messenger *messenger, uint32_t worker)
 
 	if (!worker && messenger->started)
 		rdma_site_review(&messenger->site);
+	for (size_t i = 0; !worker && messenger->started && i < messenger->listener_count; i++)
+		listener_host_changed(messenger->listeners[i]);
 	cds_list_for_each_entry(connection, &messenger->shards[worker].connections, entry)
 		dial_host_changed(connection);
 }

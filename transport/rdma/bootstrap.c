@@ -44,25 +44,6 @@ static enum gid_fabric other_version(enum gid_fabric fabric)
 	return fabric == GID_FABRIC_ROCE_V2 ? GID_FABRIC_ROCE_V1 : GID_FABRIC_ROCE_V2;
 }
 
-static enum rmsg_cause cause_of(int code, enum rmsg_cause otherwise)
-{
-	switch (-code) {
-	case ENOMEM:
-	case ENOSPC:
-	case ENOBUFS:
-	case EMFILE:
-	case ENFILE:
-	case EPERM:
-		return RMSG_CAUSE_NO_RESOURCES;
-	case EPROTO:
-		return RMSG_CAUSE_PROTOCOL;
-	case EPROTONOSUPPORT:
-		return RMSG_CAUSE_INCOMPATIBLE;
-	default:
-		return otherwise;
-	}
-}
-
 static void send_offer(struct rdma_link *rdma, const struct rdma_offer *offer)
 {
 	uint8_t bytes[OFFER_SIZE];
@@ -79,7 +60,7 @@ static void send_offer(struct rdma_link *rdma, const struct rdma_offer *offer)
 static void give_up(struct rdma_link *rdma, int code, enum rmsg_cause otherwise)
 {
 	const struct meeting *meeting = bootstrap_of(rdma)->meeting;
-	struct rdma_offer reply = { .refusal = cause_of(code, otherwise),
+	struct rdma_offer reply = { .refusal = rdma_cause_of(code, otherwise),
 				    .port = (uint8_t)meeting->choice.ports };
 
 	link_fail(rdma->link, reply.refusal, "%s", meeting->error.text);
@@ -95,12 +76,10 @@ static void on_socket_end(struct rdma_link *rdma, int code)
 	/* The peer's last frame may be waiting in the CQ. */
 	if (rdma->queue)
 		queue_drain(rdma->queue);
-	if (rdma->state == RDMA_LINK_PROBING && rdma->dialled && rdma->completed == rdma->posted)
-		link_fail(link, link->cause, "%s", link->detail);
-	else if (code && code != -ECONNRESET)
+	if (code && code != -ECONNRESET)
 		link_fail_errno(link, RMSG_CAUSE_LINK_FAILED, "the bootstrap socket", code);
 	else
-		link_fail(link, RMSG_CAUSE_LINK_FAILED, "the peer closed the link");
+		rdma_link_peer_closed(rdma);
 }
 
 static void on_notices(void *arg, unsigned int events)
@@ -151,32 +130,14 @@ static void begin_connecting(struct rdma_link *rdma)
 	rdma_link_submit(rdma, connect_qp, qp_connected);
 }
 
-/* After this pair of ports: the peer's next with the same of ours, or our next with its first. */
-static void plan_next(struct rmsg_link *link, unsigned int own_ports, unsigned int peer_ports)
-{
-	if (link->choice.remote + 1U < MIN(peer_ports, RDMA_RANK_MAX))
-		link->next = (struct link_choice){ link->choice.local, link->choice.remote + 1 };
-	else
-		link->next = (struct link_choice){ link->choice.local + 1, 0 };
-	link->has_next = link->next.local < own_ports;
-}
-
-static enum rmsg_cause cause_of_refusal(enum rmsg_cause refusal)
-{
-	return refusal == RMSG_CAUSE_INCOMPATIBLE || refusal == RMSG_CAUSE_NO_RESOURCES ||
-			       refusal == RMSG_CAUSE_PROTOCOL ?
-		       refusal :
-		       RMSG_CAUSE_RDMA_BROKEN;
-}
-
 static void take_reply(struct rdma_link *rdma, struct meeting *meeting)
 {
 	const struct rdma_offer *reply = &meeting->theirs;
 	int code;
 
-	plan_next(rdma->link, meeting->choice.ports, reply->port);
+	rdma_plan_next(rdma->link, meeting->choice.ports, reply->port);
 	if (reply->refusal) {
-		link_fail(rdma->link, cause_of_refusal(reply->refusal), "the peer says: %s",
+		link_fail(rdma->link, rdma_cause_of_refusal(reply->refusal), "the peer says: %s",
 			  reply->text);
 		return;
 	}
@@ -285,7 +246,7 @@ static void dialler_path_chosen(struct rdma_link *rdma)
 				      .port = rdma->link->choice.remote };
 	int code = meeting->code ? meeting->code : qp_create(rdma, &meeting->error);
 
-	plan_next(rdma->link, meeting->choice.ports, 0);
+	rdma_plan_next(rdma->link, meeting->choice.ports, 0);
 	if (code) {
 		give_up(rdma, code, RMSG_CAUSE_NO_PATH);
 		return;
@@ -324,7 +285,7 @@ static void free_bootstrap(struct rdma_link *rdma)
 
 static struct bootstrap *begin(struct rmsg_link *link, bool dialled)
 {
-	static const struct rdma_connector connector = { notify, hang_up, free_bootstrap };
+	static const struct rdma_connector connector = { "TCP", notify, hang_up, free_bootstrap };
 	struct bootstrap *own = calloc(1, sizeof(*own));
 	struct ip_endpoint local;
 
@@ -379,7 +340,7 @@ static void close_link(struct rmsg_link *link)
 	teardown_close(link);
 }
 
-static const struct link_ops bootstrap_ops = {
+const struct link_ops bootstrap_link_ops = {
 	.name = "rdma",
 	.door = DOOR_RDMA,
 	.is_available = rdma_is_available,
@@ -391,9 +352,3 @@ static const struct link_ops bootstrap_ops = {
 	.flush = frames_flush,
 	.close = close_link,
 };
-
-const struct link_ops *rdma_transport(const struct link_site *site)
-{
-	(void)site;
-	return &bootstrap_ops;
-}

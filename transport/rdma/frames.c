@@ -26,6 +26,9 @@ enum send_flags {
 	FLAG_RECALL = 2,
 };
 
+/* The notices are the next flags. */
+#define NOTICE_SHIFT 2
+
 static struct rdma_station *station_of(const struct rdma_link *rdma)
 {
 	return rdma->queue->station;
@@ -45,7 +48,8 @@ static void wake(struct rdma_link *rdma)
 		rmsg_link_writable(rdma->link);
 	}
 	/* After the frames, which may carry what this would have. */
-	if (rdma->probe_due || rdma->giveback_due || rdma->recall_due || credits_are_due(rdma))
+	if (rdma->probe_due || rdma->giveback_due || rdma->recall_due || rdma->notices_due ||
+	    credits_are_due(rdma))
 		loop_defer(rdma->loop, &rdma->control);
 }
 
@@ -89,7 +93,7 @@ static bool take_buffer(struct rdma_link *rdma, bool for_frame)
 static void write_header(struct rdma_link *rdma, uint8_t *header, bool last)
 {
 	uint32_t giveback = 0;
-	unsigned int flags = 0;
+	unsigned int flags = (unsigned int)rdma->notices_due << NOTICE_SHIFT;
 
 	if (unlikely(rdma->giveback_due) && rdma->credits > RDMA_CREDIT_FLOOR)
 		giveback = rdma->credits - RDMA_CREDIT_FLOOR;
@@ -99,6 +103,7 @@ static void write_header(struct rdma_link *rdma, uint8_t *header, bool last)
 		flags |= FLAG_RECALL;
 	rdma->credits -= giveback;
 	rdma->giveback_due = rdma->recall_due = false;
+	rdma->notices_due = 0;
 	rdma->starved_of_credits &= !last;
 	put32(header + AT_TAG, rdma->peer.tag);
 	put16(header + AT_GRANT, (uint16_t)(rdma->unsent_grant + credits_grant(rdma)));
@@ -232,8 +237,8 @@ static void send_own(struct rdma_link *rdma, enum send_kind kind, uint32_t len)
 static void send_control(struct task *task)
 {
 	struct rdma_link *rdma = container_of(task, struct rdma_link, control);
-	bool has_news =
-		rdma->recall_due || (rdma->giveback_due && rdma->credits > RDMA_CREDIT_FLOOR);
+	bool has_news = rdma->recall_due || rdma->notices_due ||
+			(rdma->giveback_due && rdma->credits > RDMA_CREDIT_FLOOR);
 
 	rdma->giveback_due &= rdma->credits > RDMA_CREDIT_FLOOR;
 	if (!rdma_link_is_live(rdma) || !rdma->credits || !send_queue_room(rdma))
@@ -266,6 +271,12 @@ void frames_init(struct rdma_link *rdma)
 {
 	rdma->control.run = send_control;
 	rdma->timer.fire = retry_control;
+}
+
+void frames_notify(struct rdma_link *rdma, enum rdma_notice notice)
+{
+	rdma->notices_due |= (uint8_t)notice;
+	loop_defer(rdma->loop, &rdma->control);
 }
 
 static void release_through(struct rdma_link *rdma, uint32_t count)
@@ -319,6 +330,9 @@ static const char *take_header(struct rdma_link *rdma, const uint8_t *header)
 		rdma->giveback_due |= header[AT_FLAGS] & FLAG_RECALL;
 		if (header[AT_FLAGS] & FLAG_STARVED)
 			credits_lend_more(rdma);
+		if (header[AT_FLAGS] >> NOTICE_SHIFT & (RDMA_NOTICE_FADING | RDMA_NOTICE_BETTER))
+			link_reconsider(rdma->link,
+					header[AT_FLAGS] >> NOTICE_SHIFT & RDMA_NOTICE_FADING);
 	}
 	return NULL;
 }

@@ -64,6 +64,7 @@ void rdma_host_destroy(struct rdma_host *host)
 		return;
 	if (host->snapshot)
 		snapshot_free(&host->snapshot->retired);
+	cm_forget_devices(host);
 	pthread_mutex_destroy(&host->lock);
 	free(host->workers);
 	free(host);
@@ -107,14 +108,11 @@ static void log_choice(const struct link_site *site, const struct gid_row *row)
 
 static int check_device(struct link_site *site, const struct gid_row *row, struct rmsg_error *error)
 {
+	bool use_cm = site->runtime->settings.rdma.use_cm;
 	struct rdma_device *device;
 	int code;
 
-	if (site->runtime->settings.rdma.use_cm)
-		return error_set(error, -EINVAL,
-				 "ms_async_rdma_cm is set, but this build connects only by the TCP "
-				 "bootstrap");
-	if (row->fabric == GID_FABRIC_IWARP)
+	if (row->fabric == GID_FABRIC_IWARP && !use_cm)
 		return error_set(error, -EINVAL,
 				 "%s is an iWARP device, which connects only through rdma_cm; set "
 				 "ms_async_rdma_cm = true",
@@ -124,6 +122,8 @@ static int check_device(struct link_site *site, const struct gid_row *row, struc
 		return code;
 	code = memory_check(device, error);
 	device_release(device);
+	if (!code && use_cm)
+		code = cm_check(error);
 	if (!code)
 		log_choice(site, row);
 	return code;

@@ -82,6 +82,9 @@ struct rdma_host {
 	struct rdma_worker *workers;
 	atomic_bool stopping;
 
+	/* librdmacm's own contexts, or NULL. The monitor's job has them, once it has started. */
+	struct ibv_context **cm_devices;
+
 	pthread_mutex_t lock;
 	struct cds_list_head devices;
 
@@ -127,6 +130,17 @@ void device_report_failure(struct rdma_device *device);
 bool device_has_gid(const struct rdma_device *device, const struct gid_row *row);
 /* On the first loop: gives up the devices that the inventory lacks, or with NULL all of them. */
 void devices_prune(struct rdma_host *host, const struct rmsg_inventory *inventory);
+
+/* cm_socket.c. Each may block. */
+
+/* Whether rdma_cm can be used at all. */
+int cm_check(struct rmsg_error *error);
+/*
+ * Has librdmacm let go of the devices that have been removed. Call it after reading an inventory
+ * and before using it. It fails only for a shortage.
+ */
+int cm_review_devices(struct rdma_host *host);
+void cm_forget_devices(struct rdma_host *host);
 
 /* A verbs call that gives a pointer sets errno; one that gives an int returns it, or -1. */
 static inline int verbs_errno(int result)

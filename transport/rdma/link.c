@@ -18,12 +18,54 @@ void rdma_link_init(struct rdma_link *rdma, struct rmsg_link *link,
 	link->receive_credits = &rdma->granted;
 }
 
+const struct link_ops *rdma_transport(const struct link_site *site)
+{
+	return site->runtime->settings.rdma.use_cm ? &cm_link_ops : &bootstrap_link_ops;
+}
+
 bool rdma_is_available(const struct link_site *site)
 {
 	const struct gid_query query = site_query(site);
 	struct gid_row ranked[RDMA_RANK_MAX];
 
 	return host_rank(site->rdma, &query, ranked, NULL) > 0;
+}
+
+enum rmsg_cause rdma_cause_of(int code, enum rmsg_cause otherwise)
+{
+	switch (-code) {
+	case ENOMEM:
+	case ENOSPC:
+	case ENOBUFS:
+	case EMFILE:
+	case ENFILE:
+	case EPERM:
+		return RMSG_CAUSE_NO_RESOURCES;
+	case EPROTO:
+		return RMSG_CAUSE_PROTOCOL;
+	case EPROTONOSUPPORT:
+		return RMSG_CAUSE_INCOMPATIBLE;
+	default:
+		return otherwise;
+	}
+}
+
+enum rmsg_cause rdma_cause_of_refusal(enum rmsg_cause refusal)
+{
+	return refusal == RMSG_CAUSE_INCOMPATIBLE || refusal == RMSG_CAUSE_NO_RESOURCES ||
+			       refusal == RMSG_CAUSE_PROTOCOL ?
+		       refusal :
+		       RMSG_CAUSE_RDMA_BROKEN;
+}
+
+/* After this pair of ports: the peer's next with the same of ours, or our next with its first. */
+void rdma_plan_next(struct rmsg_link *link, unsigned int own_ports, unsigned int peer_ports)
+{
+	if (link->choice.remote + 1U < MIN(peer_ports, RDMA_RANK_MAX))
+		link->next = (struct link_choice){ link->choice.local, link->choice.remote + 1 };
+	else
+		link->next = (struct link_choice){ link->choice.local + 1, 0 };
+	link->has_next = link->next.local < own_ports;
 }
 
 static void job_done(struct job *job)
@@ -53,10 +95,11 @@ static const char *describe_lost_probe(const struct rdma_link *rdma, char text[L
 
 	snprintf(
 		text, LINK_DETAIL_MAX,
-		"TCP answers, but RDMA does not: a probe of %u bytes did not cross between %s "
+		"%s answers, but RDMA does not: a probe of %u bytes did not cross between %s "
 		"(%s, %s) and %s. Suspect %s",
-		rdma->mtu, ip_format(&rdma->row.gid, own), rdma->row.device,
-		gid_fabric_name(rdma->row.fabric), ip_format(&rdma->peer.gid, peer),
+		rdma->connector->carrier, rdma->mtu, ip_format(&rdma->row.gid, own),
+		rdma->row.device, gid_fabric_name(rdma->row.fabric),
+		ip_format(&rdma->peer.gid, peer),
 		rdma->row.fabric == GID_FABRIC_INFINIBAND ?
 			"ports on different fabrics, or partitions in which neither is a full "
 			"member" :
@@ -105,6 +148,17 @@ void rdma_link_probed(struct rdma_link *rdma)
 	rmsg_link_up(link, MIN(rdma->own.buffer_size, rdma->peer.buffer_size) - RDMA_HEADER_SIZE);
 }
 
+/* If our probe had arrived, then the peer's own did not, and that is the cause. */
+void rdma_link_peer_closed(struct rdma_link *rdma)
+{
+	struct rmsg_link *link = rdma->link;
+
+	if (rdma->state == RDMA_LINK_PROBING && rdma->dialled && rdma->completed == rdma->posted)
+		link_fail(link, link->cause, "%s", link->detail);
+	else
+		link_fail(link, RMSG_CAUSE_LINK_FAILED, "the peer closed the link");
+}
+
 void rdma_link_opened(struct rmsg_link *link)
 {
 	((struct rdma_link *)link->state)->open = true;
@@ -131,6 +185,13 @@ void rdma_link_completion_failed(struct rdma_link *rdma, const struct ibv_wc *co
 		teardown_advance(rdma);
 	if (!rdma_link_is_live(rdma))
 		return;
+	/* iWARP flushes a queue pair when its connection ends, and rdma_cm says why it did. */
+	if (rdma->row.fabric == GID_FABRIC_IWARP && completion->status == IBV_WC_WR_FLUSH_ERR) {
+		if (rdma->state != RDMA_LINK_SETTING_UP)
+			link_fail(rdma->link, RMSG_CAUSE_LINK_FAILED,
+				  "the peer closed the link, or its iWARP connection broke");
+		return;
+	}
 	notice_lost_gid(rdma);
 	if (!rdma->open && completion->status == IBV_WC_RETRY_EXC_ERR)
 		link_fail(rdma->link, RMSG_CAUSE_RDMA_BROKEN, "%s",

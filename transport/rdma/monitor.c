@@ -73,6 +73,10 @@ static void read_host(struct job *job)
 		monitor->fresh = NULL;
 	else
 		gid_each_unready(monitor->fresh, host->runtime->conf, listen_to, host);
+	if (monitor->fresh && cm_review_devices(host)) {
+		gid_inventory_free(monitor->fresh);
+		monitor->fresh = NULL;
+	}
 }
 
 static void publish(struct rdma_host *host, struct snapshot *snapshot, bool announced)
@@ -213,6 +217,10 @@ int monitor_start(struct rdma_host *host, struct rmsg_inventory *inventory)
 
 	if (!snapshot)
 		return -ENOMEM;
+	if (cm_review_devices(host)) {
+		snapshot_free(&snapshot->retired);
+		return -ENOMEM;
+	}
 	host->monitor = (struct monitor){
 		.start.run = start,
 		.stop.run = stop,

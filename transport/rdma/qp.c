@@ -52,9 +52,9 @@ static int to_init(const struct rdma_link *rdma)
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
 				    .pkey_index = rdma->pkey_index,
 				    .port_num = rdma->row.port };
-	int code =
-		ibv_modify_qp(rdma->qp, &attr,
-			      IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+	int partition = rdma->row.fabric == GID_FABRIC_IWARP ? 0 : IBV_QP_PKEY_INDEX;
+	int code = ibv_modify_qp(rdma->qp, &attr,
+				 IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | partition);
 
 	return code ? verbs_errno(code) : 0;
 }
@@ -116,13 +116,21 @@ static struct ibv_ah_attr address_of_peer(const struct rdma_link *rdma)
 
 int qp_connect(const struct rdma_link *rdma, struct rmsg_error *error)
 {
+	const struct ibv_ah_attr address = address_of_peer(rdma);
+
+	return qp_connect_to(rdma, &address, error);
+}
+
+int qp_connect_to(const struct rdma_link *rdma, const struct ibv_ah_attr *address,
+		  struct rmsg_error *error)
+{
 	struct ibv_qp_attr receiving = {
 		.qp_state = IBV_QPS_RTR,
 		.path_mtu = (enum ibv_mtu)(IBV_MTU_256 + __builtin_ctz(rdma->mtu / 256U)),
 		.dest_qp_num = rdma->peer.qp_number,
 		.rq_psn = rdma->peer.psn,
 		.min_rnr_timer = RNR_TIMER,
-		.ah_attr = address_of_peer(rdma),
+		.ah_attr = *address,
 	};
 	struct ibv_qp_attr sending = {
 		.qp_state = IBV_QPS_RTS,
@@ -146,10 +154,10 @@ int qp_connect(const struct rdma_link *rdma, struct rmsg_error *error)
 	if (!code)
 		return 0;
 	code = verbs_errno(code);
-	return error_set(
-		error, code,
-		"TCP answers, but %s finds no RDMA path from %s to %s (%s). Check that the "
-		"two GIDs are on one network, or routed",
-		rdma->device->name, ip_format(&rdma->row.gid, own),
-		ip_format(&rdma->peer.gid, peer), strerror(-code));
+	return error_set(error, code,
+			 "%s answers, but %s finds no RDMA path from %s to %s (%s). Check that the "
+			 "two GIDs are on one network, or routed",
+			 rdma->connector->carrier, rdma->device->name,
+			 ip_format(&rdma->row.gid, own), ip_format(&rdma->peer.gid, peer),
+			 strerror(-code));
 }

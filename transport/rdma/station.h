@@ -137,6 +137,8 @@ struct rdma_endpoint {
 
 /* A way to connect. Its own state starts with the struct rdma_link. */
 struct rdma_connector {
+	/* What carries the meeting, for messages. */
+	const char *carrier;
 	void (*notify)(struct rdma_link *rdma, enum rdma_notice notice);
 	/* The link has sent its last: lets the peer know. May be called again. */
 	void (*hang_up)(struct rdma_link *rdma);
@@ -189,6 +191,8 @@ struct rdma_link {
 	bool starved_of_credits;
 	bool probe_due;
 	bool giveback_due;
+	/* For the next header: a mask of enum rdma_notice. */
+	uint8_t notices_due;
 	bool is_starving;
 	struct cds_list_head starving;
 	struct task control;
@@ -291,6 +295,8 @@ uint8_t *frames_lend(struct rmsg_link *link);
 void frames_commit(struct rmsg_link *link, size_t len);
 void frames_flush(struct rmsg_link *link);
 void frames_init(struct rdma_link *rdma);
+/* For a connector that has no carrier of its own for notices. */
+void frames_notify(struct rdma_link *rdma, enum rdma_notice notice);
 void frames_sent(struct rdma_link *rdma, uint32_t count);
 /* A receive has completed. `bytes` is lent. */
 void frames_received(struct rdma_queue *queue, uint8_t *bytes, const struct ibv_wc *completion);
@@ -330,9 +336,19 @@ void path_fade(struct rdma_link *rdma);
 int qp_create(struct rdma_link *rdma, struct rmsg_error *error);
 /* Takes it to the sending state. Blocks while the peer's address is resolved. */
 int qp_connect(const struct rdma_link *rdma, struct rmsg_error *error);
+/* The same, by a path that is already known. */
+int qp_connect_to(const struct rdma_link *rdma, const struct ibv_ah_attr *address,
+		  struct rmsg_error *error);
 
 /* link.c */
 
+extern const struct link_ops bootstrap_link_ops;
+extern const struct link_ops cm_link_ops;
+
+/* For a negative errno from setting up; and for what a listener has given as its reason. */
+enum rmsg_cause rdma_cause_of(int code, enum rmsg_cause otherwise);
+enum rmsg_cause rdma_cause_of_refusal(enum rmsg_cause refusal);
+void rdma_plan_next(struct rmsg_link *link, unsigned int own_ports, unsigned int peer_ports);
 void rdma_link_init(struct rdma_link *rdma, struct rmsg_link *link,
 		    const struct rdma_connector *connector, bool dialled);
 bool rdma_is_available(const struct link_site *site);
@@ -342,6 +358,7 @@ void rdma_link_submit(struct rdma_link *rdma, void (*work)(struct job *job),
 /* Both queue pairs are, or are about to be, connected. The dialler sends the first probe. */
 void rdma_link_probe(struct rdma_link *rdma);
 void rdma_link_probed(struct rdma_link *rdma);
+void rdma_link_peer_closed(struct rdma_link *rdma);
 void rdma_link_opened(struct rmsg_link *link);
 /* Fails it with the words for a completion's status. */
 void rdma_link_completion_failed(struct rdma_link *rdma, const struct ibv_wc *completion);

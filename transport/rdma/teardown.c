@@ -90,7 +90,12 @@ void teardown_advance(struct rdma_link *rdma)
 	if (rdma->in_job)
 		return;
 	if (rdma->state == RDMA_LINK_LINGERING) {
-		if (rdma->linger && rdma->completed != rdma->posted && !rdma->device->gone)
+		/* iWARP completes a send before it has arrived, so there the peer must close first.
+		 */
+		bool unsure =
+			rdma->completed != rdma->posted || rdma->row.fabric == GID_FABRIC_IWARP;
+
+		if (rdma->linger && unsure && !rdma->device->gone)
 			return;
 		begin_draining(rdma);
 	}

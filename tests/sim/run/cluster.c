@@ -75,6 +75,7 @@ struct node *cluster_add_node(struct machine *machine, bool is_osd)
 	sim_trace("%s is on h%td", node->name, machine - run.machines);
 	require(!rmsg_conf_create(node->name, &node->conf, NULL), "no configuration");
 	node_set(node, "ms_type", run.ms_type);
+	node_set(node, "ms_async_rdma_cm", run.use_cm ? "true" : "false");
 	node_set(node, "ms_bind_ipv6", run.ipv6 ? "true" : "false");
 	node_set(node, "debug_ms", "1");
 	node_set(node, "ms_session_timeout", "60");

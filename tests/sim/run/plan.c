@@ -20,6 +20,7 @@ static void equip_roce(struct machine *machine, struct sim_network *const *netwo
 static void equip_roce_v1(struct machine *machine, struct sim_network *const *networks)
 {
 	cluster_add_nic(machine, networks[0], sim_one_in(2) ? SIM_MLX5 : SIM_ROCE_V1);
+	sim_nic_set_default_roce(machine->nics[0], 1);
 }
 
 static void equip_routed(struct machine *machine, struct sim_network *const *networks)
@@ -48,6 +49,17 @@ static void equip_two_fabrics(struct machine *machine, struct sim_network *const
 	cluster_add_nic(machine, networks[!first], SIM_INFINIBAND);
 }
 
+static void equip_iwarp(struct machine *machine, struct sim_network *const *networks)
+{
+	cluster_add_nic(machine, networks[0], SIM_IWARP);
+}
+
+static void equip_two_subnets(struct machine *machine, struct sim_network *const *networks)
+{
+	sim_network_route(networks[0], networks[1]);
+	cluster_add_nic(machine, networks[sim_between(0, 1)], SIM_INFINIBAND);
+}
+
 static void equip_anyhow(struct machine *machine, struct sim_network *const *networks)
 {
 	static const enum sim_model models[] = { SIM_NO_RDMA, SIM_MLX5,	 SIM_RXE_6_1,
@@ -69,6 +81,8 @@ static const struct topology {
 	{ equip_two_ports, { "async+rdma", "auto" } },
 	{ equip_infiniband, { "async+rdma", "auto" } },
 	{ equip_two_fabrics, { "async+rdma", "auto" } },
+	{ equip_iwarp, { "async+rdma", "auto" } },
+	{ equip_two_subnets, { "async+rdma", "auto" } },
 	{ equip_anyhow, { "auto", "auto" } },
 };
 
@@ -146,6 +160,8 @@ void plan_random_cluster(void)
 	networks[0] = sim_network_create();
 	networks[1] = sim_network_create();
 	run.ms_type = pick(topology->ms_types);
+	run.use_cm = topology->equip == equip_iwarp || topology->equip == equip_two_subnets ||
+		     sim_one_in(4);
 
 	run.rdma_expected = strcmp(run.ms_type, "async+posix") != 0 &&
 			    topology->equip != equip_plain && topology->equip != equip_anyhow;

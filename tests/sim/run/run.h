@@ -105,6 +105,7 @@ struct record {
 struct run {
 	/* The plan. */
 	const char *ms_type;
+	bool use_cm;
 	bool osds_lossless;
 	bool clients_lossless;
 	bool short_timeouts;

@@ -8,6 +8,8 @@
 
 static const enum sim_model models[] = { SIM_NO_RDMA,  SIM_MLX5,       SIM_RXE_6_1,
 					 SIM_RXE_6_12, SIM_INFINIBAND, SIM_NO_SRQ };
+/* These connect by rdma_cm. */
+static const enum sim_model cm_models[] = { SIM_RXE_6_1, SIM_IWARP };
 
 enum pairing {
 	LOSSY,
@@ -30,15 +32,18 @@ enum blow {
 
 uint64_t sweep_variants(void)
 {
-	return ARRAY_SIZE(models) * PAIRINGS * BLOWS * 2;
+	return (ARRAY_SIZE(models) + ARRAY_SIZE(cm_models)) * PAIRINGS * BLOWS * 2;
 }
 
-static void build(enum sim_model model, enum pairing pairing)
+static void build(size_t kind, enum pairing pairing)
 {
+	bool use_cm = kind >= ARRAY_SIZE(models);
+	enum sim_model model = use_cm ? cm_models[kind - ARRAY_SIZE(models)] : models[kind];
 	struct sim_network *network = sim_network_create();
 
 	run.ms_type = model == SIM_NO_RDMA ? "async+posix" : "async+rdma";
 	run.osds_lossless = run.clients_lossless = pairing != LOSSY;
+	run.use_cm = use_cm;
 	run.largest = 100;
 	run.disturbed = true;
 	for (int i = 0; i < 2; i++) {
@@ -97,7 +102,7 @@ bool sweep_run(uint64_t variant, uint64_t point)
 	bool struck;
 
 	cluster_begin(variant);
-	build(models[variant / 2 / BLOWS / PAIRINGS], variant / 2 / BLOWS % PAIRINGS);
+	build(variant / 2 / BLOWS / PAIRINGS, variant / 2 / BLOWS % PAIRINGS);
 	for (size_t i = 0; i < 2; i++) {
 		struct daemon *daemon = daemon_create(&run.nodes[i]);
 

@@ -68,6 +68,8 @@ static struct device *roce_target(const struct qp *qp)
 
 struct device *addressing_target(const struct qp *qp)
 {
+	if (qp->device->model->iwarp)
+		return qp->far_device;
 	return qp->device->model->infiniband ? infiniband_target(qp) : roce_target(qp);
 }
 

@@ -207,6 +207,16 @@ void sim_nic_set_mtu(struct sim_nic *nic, uint32_t bytes)
 	watches_announce(nic->host, PLATFORM_WATCH_NETWORK);
 }
 
+void sim_nic_set_default_roce(struct sim_nic *nic, unsigned int version)
+{
+	device_of(nic)->defaults_to_v1 = version == 1;
+}
+
+bool sim_nic_is_present(const struct sim_nic *nic)
+{
+	return device_of(nic)->present;
+}
+
 void sim_nic_set_pkey(struct sim_nic *nic, unsigned int index, uint16_t pkey)
 {
 	device_of(nic)->pkeys[index % PKEYS_MAX] = pkey;
@@ -261,6 +271,7 @@ void sim_nic_renumber(struct sim_nic *nic)
 		return;
 	}
 	move_gids(device);
+	cm_address_changed(device);
 	device_raise(device, IBV_EVENT_GID_CHANGE);
 	watches_announce(nic->host, PLATFORM_WATCH_NETWORK);
 }
@@ -277,6 +288,8 @@ void sim_nic_set_present(struct sim_nic *nic, bool present)
 	sim_trace("fault: %s of %s %s", device->ibv.name, nic->host->name,
 		  present ? "returns" : "is removed");
 	device->present = present;
+	if (!present)
+		cm_device_removed(device);
 	if (!present && !device->model->software) {
 		device_raise(device, IBV_EVENT_DEVICE_FATAL);
 		device_cut(device, NULL);

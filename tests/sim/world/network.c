@@ -49,6 +49,7 @@ struct sim_host *sim_host_create(const char *name)
 	host->last_port = EPHEMERAL_PORT_FIRST;
 	CDS_INIT_LIST_HEAD(&host->sockets);
 	CDS_INIT_LIST_HEAD(&host->watches);
+	CDS_INIT_LIST_HEAD(&host->cm_ids);
 	cds_list_add_tail(&host->in_world, &world.hosts);
 	return host;
 }

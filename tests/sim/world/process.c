@@ -139,6 +139,8 @@ static void destroy_context(struct sim_process *process)
 	int code = rmsg_context_destroy(process->context);
 
 	if (!code)
+		cm_process_exit(process);
+	if (!code)
 		sim_process_attach(process, NULL);
 	else if (code != -EBUSY)
 		sim_fail("rmsg_context_destroy gave %d", code);
@@ -199,6 +201,7 @@ struct sim_process *sim_process_create(struct sim_host *host, const char *name)
 	CDS_INIT_LIST_HEAD(&process->allocations);
 	CDS_INIT_LIST_HEAD(&process->verbs_objects);
 	CDS_INIT_LIST_HEAD(&process->regions);
+	CDS_INIT_LIST_HEAD(&process->cm_contexts);
 	cds_list_add_tail(&process->in_world, &world.processes);
 	return process;
 }
@@ -257,6 +260,7 @@ void sim_process_kill(struct sim_process *process, bool silently)
 {
 	sim_trace("fault: %s is killed%s", process->name, silently ? " silently" : "");
 	process->killed = true;
+	cm_process_killed(process, silently);
 	for (uint32_t i = 0; i < process->fds.count; i++) {
 		struct fd *fd = slots_get(&process->fds, i);
 
@@ -299,6 +303,7 @@ void process_free(struct sim_process *process)
 {
 	if (process->context)
 		sim_fail("%s does not finish stopping", process->name);
+	cm_free(process);
 	verbs_check_leaks(process);
 	for (uint32_t i = 0; i < process->fds.count; i++) {
 		const struct fd *fd = slots_get(&process->fds, i);

@@ -185,6 +185,13 @@ static void check_transition(enum ibv_qp_state from, enum ibv_qp_state to, int m
 	sim_fail("a QP cannot go from state %d to %d with attributes %#x", from, to, mask);
 }
 
+/* Only its connection takes an iWARP QP further. */
+static void check_iwarp_transition(enum ibv_qp_state to, int mask)
+{
+	if (to > IBV_QPS_RTR || mask & ~(IBV_QP_STATE | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS))
+		sim_fail("an iWARP QP cannot go to state %d with attributes %#x", to, mask);
+}
+
 static void set_port(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 {
 	uint16_t pkeys = qp->device->model->infiniband ? PKEYS_MAX : 1;
@@ -220,8 +227,6 @@ static int set_path(struct qp *qp, const struct ibv_qp_attr *attr)
 	const struct device *device = qp->device;
 	const struct device *target;
 
-	if (device->model->iwarp)
-		return EINVAL;
 	check_path(qp, attr);
 	if (ah->is_global && ah->grh.sgid_index >= GIDS_MAX)
 		return EINVAL;
@@ -259,7 +264,10 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 	enum ibv_qp_state to = attr_mask & IBV_QP_STATE ? attr->qp_state : qp->state;
 	int code;
 
-	check_transition(qp->state, to, attr_mask);
+	if (own->device->model->iwarp && to != IBV_QPS_ERR)
+		check_iwarp_transition(to, attr_mask);
+	else
+		check_transition(qp->state, to, attr_mask);
 	if (verbs_refusal(qp->context, __func__))
 		return errno;
 	/* The program could not know that the QP had failed. */

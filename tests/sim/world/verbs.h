@@ -50,6 +50,8 @@ struct device {
 	bool present;
 	/* Soft-RoCE's removal waits until every context is closed, and so does its return. */
 	bool returning;
+	/* Its default_roce_mode. */
+	bool defaults_to_v1;
 	uint32_t mtu;
 	uint16_t lid;
 	/* Reported in its place, unless 0. */
@@ -146,6 +148,9 @@ struct qp {
 	bool signal_all;
 	struct gid source;
 	const struct sim_host *far_host;
+	/* On iWARP: the rdma_cm id that has it, and where that leads. */
+	uint64_t connection;
+	struct device *far_device;
 	struct sim_counts counts;
 
 	struct receive_queue own_queue;

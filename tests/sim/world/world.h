@@ -73,6 +73,7 @@ struct sim_process {
 	struct cds_list_head allocations;
 	struct cds_list_head verbs_objects;
 	struct cds_list_head regions;
+	struct cds_list_head cm_contexts;
 	uint64_t pinned;
 	uint64_t memlock;
 	uint64_t job_delay;
@@ -132,6 +133,7 @@ struct sim_host {
 	struct path *paths;
 	struct cds_list_head sockets;
 	struct cds_list_head watches;
+	struct cds_list_head cm_ids;
 	uint16_t last_port;
 };
 
@@ -228,6 +230,14 @@ void tcp_close(struct fd *fd);
 void tcp_sever(struct fd *fd, bool silently);
 void tcp_cut(struct sim_host *from, const struct sim_host *to);
 void tcp_free(struct sim_host *host);
+
+/* rdma_cm, as the rest sees it. */
+void cm_process_killed(struct sim_process *process, bool silently);
+/* Closes the devices that librdmacm keeps open for as long as a process lives. */
+void cm_process_exit(struct sim_process *process);
+void cm_free(struct sim_process *process);
+void cm_device_removed(struct device *device);
+void cm_address_changed(struct device *device);
 
 /* The RDMA device, as the rest sees it. */
 struct device *device_create(struct sim_nic *nic, enum sim_model model);
