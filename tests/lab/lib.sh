@@ -19,3 +19,5 @@
 . "$LAB/lib/cluster.sh"
 # shellcheck source=tests/lab/lib/pingpong.sh
 . "$LAB/lib/pingpong.sh"
+# shellcheck source=tests/lab/lib/follow.sh
+. "$LAB/lib/follow.sh"

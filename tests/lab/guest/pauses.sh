@@ -1,0 +1,28 @@
+# shellcheck shell=bash disable=SC2154
+# Measures inside the guest: pauses.sh BUILD_FOLDER. One line of JSON for each change of the network
+# goes to $LAB_OUT/figures.
+set -euo pipefail
+# shellcheck source=tests/lab/lib.sh
+. "$LAB/lib.sh"
+
+PATH=$1:$PATH
+export CEPH_CONF=/dev/null
+
+# measure NAME ANNOUNCED DESCRIPTION
+measure() (
+	reset_network
+	mkdir "$LAB_OUT/$1"
+	cd "$LAB_OUT/$1"
+	"through_$1"
+	echo "{\"change\": \"$3\", \"announced\": $2, \"pause_ms\": $pause}" >>../figures
+	echo "  $3: $pause ms"
+)
+
+measure index_move true "GID index moves"
+measure other_vlan true "Another VLAN comes and goes"
+measure own_vlan true "Its own VLAN goes and returns"
+measure bond_failover true "Bond fails over"
+measure link_flap true "Link flaps"
+measure device_removal true "Device is removed and added"
+measure second_device true "To a second device and back"
+measure blocked_rdma false "RDMA is blocked: to TCP and back"
