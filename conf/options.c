@@ -143,6 +143,9 @@ const struct option option_table[] = {
 	BOOL("ms_async_rdma_support_srq", "true",
 	     "Share receive queues between links, where the device can."),
 	BOOL("ms_async_rdma_enable_hugepage", "false", "Put the buffers in huge pages."),
+	BOOL("ms_async_rdma_numa", "true",
+	     "Keep buffers, completion vectors and workers on the device's NUMA node. A CPU "
+	     "affinity or memory policy that is already set stands."),
 	COUNT("ms_async_rdma_polling_us", "1000", 0, INT32_MAX,
 	      "Microseconds that a worker spins for more work before it sleeps. 0 never spins."),
 #undef GROUP

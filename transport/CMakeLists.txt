@@ -17,3 +17,5 @@ target_sources(rmsg_core PRIVATE
   messenger/review.c rdma/status.c
   admin/config.c admin/connections.c admin/metrics.c admin/perf.c admin/registry.c admin/reply.c
   admin/request.c admin/server.c admin/socket.c)
+target_sources(rmsg_host PRIVATE base/platform_numa.c)
+target_sources(rmsg_core PRIVATE rdma/numa.c)

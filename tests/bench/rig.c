@@ -171,8 +171,6 @@ void rig_begin(struct rig *rig, const struct rig_plan *plan)
 	network = sim_network_create();
 	host = sim_host_create("hub");
 	nic = sim_nic_create(host, network, plan->model);
-	if (plan->prepare)
-		plan->prepare(nic);
 	snprintf(address, sizeof(address), "%s:6800", sim_nic_address(nic));
 	rig->hub = sim_process_create(host, "hub");
 	rig->hub_context = start_context(rig, rig->hub);

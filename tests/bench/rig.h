@@ -13,8 +13,6 @@ struct rig_plan {
 	size_t peers;
 	/* Names and values in turn, ending with NULL. They apply to every context. */
 	const char *const *options;
-	/* Called once the hub has its adapter, before it starts. Optional. */
-	void (*prepare)(struct sim_nic *nic);
 };
 
 struct rig {

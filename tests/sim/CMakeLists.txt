@@ -4,6 +4,8 @@ add_library(rmsg_sim STATIC $<TARGET_OBJECTS:rmsg_core>
   world/memory.c world/netinfo.c world/network.c world/platform.c world/process.c world/qp.c
   world/receive.c world/regions.c world/send.c world/slots.c world/tcp.c
   world/cm_calls.c world/cm_library.c world/cm_wire.c)
+  world/receive.c world/regions.c world/send.c world/slots.c world/tcp.c)
+target_sources(rmsg_sim PRIVATE world/numa.c)
 target_include_directories(rmsg_sim PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(rmsg_sim PUBLIC PkgConfig::RMSG_CORE Threads::Threads m ${CMAKE_DL_LIBS})
 foreach(call malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup free)
@@ -40,3 +42,9 @@ foreach(topic host failover infiniband ends)
   add_test(NAME sim.fabrics_${topic} COMMAND test_fabrics_${topic})
   set_tests_properties(sim.fabrics_${topic} PROPERTIES LABELS sim TIMEOUT 300)
 endforeach()
+
+add_executable(test_scale_numa test_scale_numa.c test_fabrics_rig.c)
+target_compile_options(test_scale_numa PRIVATE -Wall)
+target_link_libraries(test_scale_numa PRIVATE rmsg_sim PkgConfig::CMOCKA)
+add_test(NAME sim.numa COMMAND test_scale_numa)
+set_tests_properties(sim.numa PROPERTIES LABELS sim TIMEOUT 300)

@@ -167,6 +167,19 @@ void sim_enter(struct sim_process *process);
 void sim_enter_thread(struct sim_process *process);
 void sim_leave(void);
 
+/* NUMA. Each host has the nodes 0 and 1. */
+
+struct sim_placement {
+	/* Whether the process's loop may run on only one node, and which. A test may set these. */
+	bool confined;
+	int node;
+	/* Ever asked for from each node. */
+	uint64_t bytes[2];
+};
+
+void sim_nic_set_node(struct sim_nic *nic, int node);
+struct sim_placement *sim_process_placement(struct sim_process *process);
+
 /* Faults. */
 
 /*

@@ -27,6 +27,19 @@ void platform_pages_free(void *pages, size_t size);
 /* The most that this process may pin, or UINT64_MAX. */
 uint64_t platform_memlock_limit(void);
 
+#define PLATFORM_NO_NODE (-1)
+
+/* The NUMA node of an RDMA device; and how many CPUs a node has, or with none the host. */
+int platform_device_node(const char *device);
+uint32_t platform_node_cpus(int node);
+/* Asks for untouched pages to come from a node, unless this thread has a memory policy. */
+void platform_pages_prefer(void *pages, size_t size, int node);
+/*
+ * Confines this thread to the CPUs of `to`, but only if it now has exactly those of `from`: any
+ * other affinity is somebody's choice. No node means every CPU. Returns whether it moved.
+ */
+bool platform_thread_move(int from, int to);
+
 void platform_close(int fd);
 /* For descriptors that verbs and rdma_cm hand out. */
 int platform_set_nonblocking(int fd);

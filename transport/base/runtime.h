@@ -14,6 +14,8 @@ struct runtime {
 	/* The first also runs what there is only one of: listeners, and watching the host. */
 	struct loop *loops;
 	uint32_t loop_count;
+	/* The loops run on the library's threads, not the caller's. */
+	bool own_threads;
 	/*
 	 * Anything that a loop must still attend to takes a hold: a job, a link, a device. The
 	 * context has one until it is stopped. When the last goes, `drained` runs on the first

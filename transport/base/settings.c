@@ -51,6 +51,7 @@ static struct rdma_settings read_rdma(const struct rmsg_conf *conf)
 		.traffic_class = (uint8_t)integer(conf, "ms_async_rdma_traffic_class"),
 		.use_srq = flag(conf, "ms_async_rdma_support_srq"),
 		.use_cm = flag(conf, "ms_async_rdma_cm"),
+		.numa = flag(conf, "ms_async_rdma_numa"),
 		.huge_pages = flag(conf, "ms_async_rdma_enable_hugepage"),
 	};
 }

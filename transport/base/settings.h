@@ -53,6 +53,7 @@ struct settings {
 		bool use_srq;
 		bool use_cm;
 		bool huge_pages;
+		bool numa;
 	} rdma;
 };
 

@@ -67,6 +67,7 @@ static int make_workers(struct rmsg_context *context)
 	if (!runtime->loops || !context->workers)
 		return -ENOMEM;
 	runtime->loop_count = count;
+	runtime->own_threads = has_own_threads(context);
 	for (uint32_t i = 0; i < count; i++) {
 		loop_init(&runtime->loops[i], runtime, i);
 		context->workers[i].context = context;

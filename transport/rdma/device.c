@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "transport/rdma/numa.h"
 #include "transport/rdma/station.h"
 
 #define EVENTS_PER_TURN 256
@@ -244,6 +245,7 @@ static int add(struct rdma_host *host, const char *name, struct rdma_device **ou
 		return code;
 	}
 	device->host = host;
+	numa_locate(device);
 	device->use_srq = host->runtime->settings.rdma.use_srq && device->attr.max_srq > 0 &&
 			  device->attr.max_srq_wr > RDMA_CREDIT_FLOOR;
 	device->references = 2;

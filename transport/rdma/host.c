@@ -46,6 +46,7 @@ struct rdma_host *rdma_host_create(struct runtime *runtime,
 	for (uint32_t i = 0; i < runtime->loop_count; i++) {
 		host->workers[i].host = host;
 		host->workers[i].review.run = review;
+		host->workers[i].node = PLATFORM_NO_NODE;
 		CDS_INIT_LIST_HEAD(&host->workers[i].stations);
 	}
 	return host;

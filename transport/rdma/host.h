@@ -26,6 +26,9 @@ struct rdma_device {
 	struct ibv_pd *pd;
 	struct ibv_device_attr attr;
 	bool use_srq;
+	/* Its NUMA node, if that is known and heeded; and the completion vectors to use. */
+	int node;
+	uint32_t vectors;
 	_Atomic enum last_wqe last_wqe;
 	/* Removed or dead. Everything built on it is being released. */
 	atomic_bool gone;
@@ -45,6 +48,8 @@ struct rdma_device {
 struct rdma_worker {
 	struct rdma_host *host;
 	struct cds_list_head stations;
+	/* The NUMA node that the library has confined it to. */
+	int node;
 	/* Checks its links against the inventory. */
 	struct post review;
 	atomic_bool review_posted;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "transport/rdma/numa.h"
 #include "transport/rdma/station.h"
 
 #define KIB UINT64_C(1024)
@@ -133,6 +134,7 @@ static int pin(struct rdma_pool *pool, struct rdma_chunk *chunk, bool for_speed,
 	chunk->pages = allocate_pages(host, size);
 	if (!chunk->pages)
 		return error_set(error, -ENOMEM, "out of memory");
+	numa_place_pages(pool->device, chunk->pages, size);
 	chunk->mr = ibv_reg_mr(pool->device->pd, chunk->pages, size, IBV_ACCESS_LOCAL_WRITE);
 	if (chunk->mr) {
 		count_up(&pool->loop->counters, rdma_pinned_bytes, size);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "transport/rdma/numa.h"
 #include "transport/rdma/station.h"
 
 /* Room in an SRQ for loans, beyond its links' floors. */
@@ -153,7 +154,7 @@ static int create_verbs(struct rdma_queue *queue, uint32_t depth)
 	struct ibv_context *verbs = station->device->verbs;
 	struct ibv_srq_init_attr init = { .attr = { .max_wr = depth, .max_sge = 1 } };
 	uint32_t entries = depth + queue->link_max * (station->send_queue_len + 1);
-	int vector = (int)station->loop->index % MAX(verbs->num_comp_vectors, 1);
+	int vector = numa_vector(station->device, station->loop->index);
 
 	queue->cq = ibv_create_cq(verbs, (int)entries, queue, station->channel, vector);
 	if (!queue->cq)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/error.h"
+#include "transport/rdma/numa.h"
 
 #define SWEEP_INTERVAL SECONDS
 #define GROW_RETRY_DELAY (100 * MILLISECONDS)
@@ -120,6 +121,7 @@ static void destroy(struct rdma_station *station)
 	if (station->channel)
 		ibv_destroy_comp_channel(station->channel);
 	cds_list_del(&station->entry);
+	numa_place_worker(&station->device->host->workers[station->loop->index]);
 	device_release(station->device);
 	free(station);
 }
@@ -191,6 +193,7 @@ static int create(struct rdma_link *rdma, struct rdma_worker *worker, struct rdm
 	CDS_INIT_LIST_HEAD(&station->queues);
 	CDS_INIT_LIST_HEAD(&station->starving);
 	cds_list_add_tail(&station->entry, &worker->stations);
+	numa_place_worker(worker);
 	code = open_channel(station, error);
 	if (!code)
 		code = pool_grow(&station->send_pool, false, error);

@@ -76,6 +76,7 @@ struct sim_process {
 	struct cds_list_head cm_contexts;
 	uint64_t pinned;
 	uint64_t memlock;
+	struct sim_placement placement;
 	uint64_t job_delay;
 	unsigned int failing_calls;
 	uint32_t fail_one_in;
@@ -111,6 +112,8 @@ struct sim_nic {
 	bool up;
 	struct address addresses[NIC_ADDRESSES_MAX];
 	struct device *device;
+	bool has_node;
+	int node;
 };
 
 /* The faults on the way from one host to another. */
