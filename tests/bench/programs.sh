@@ -5,7 +5,7 @@
 # this shell's instructions would count too, so it sleeps for as long as a client runs.
 
 transport=rdma effort=1 sleeping='' cores='' via=() rmsg_client_options=() ucx_settings=()
-server_gid=0 client_gid=0 server_pid=''
+server_gid=0 client_gid=0 server_pid='' time_limit=300
 port=$((20000 + RANDOM % 8000))
 
 before_figure() { :; }
@@ -45,7 +45,7 @@ end_server() {
 }
 
 run_client() {
-	timeout 300 taskset -c "${cores#*,}" "$@" &>"$out/client.log" </dev/null ||
+	timeout $time_limit taskset -c "${cores#*,}" "$@" &>"$out/client.log" </dev/null ||
 		give_up "the client failed"
 	end_server
 }
