@@ -29,6 +29,9 @@ test_a_simulated_fabric_before_during_and_after_its_manager() {
 	export IBSIM_SOCKNAME=rmsg-test-$BASHPID OSM_TMP_DIR=$PWD OSM_CACHE_DIR=$PWD
 	ibsim -s -n net >ibsim.out 2>ibsim.err </dev/null &
 	await grep -q "@$IBSIM_SOCKNAME" /proc/net/unix
+	# ibsim's own read() copies past the end of its buffer for each reply.
+	echo interceptor_via_lib:libumad2sim.so >suppressions
+	ASAN_OPTIONS+=:suppressions=$PWD/suppressions
 	through env SIM_HOST=storage timeout 60 ibsim-run
 
 	run 0 fabric --json
