@@ -326,6 +326,8 @@ test_a_saved_tree_reads_as_its_host_did() {
 	local live=$out
 	run 0 doctor --ms-type async+posix --connections 1 --sysfs saved/host
 	assert_out "$live"
+	local setting=proc/sys/net/ipv4/conf/all/arp_ignore
+	[[ ! -r /$setting ]] || assert_equal "$(<saved/host/$setting)" "$(</$setting)"
 	run 2 doctor --save saved/host
 	assert_err_has 'new or empty'
 }

@@ -28,9 +28,9 @@ static bool may_lock_any(const struct facts *facts)
 
 static void say_need(const struct exam *exam)
 {
-	also(exam->report, "; RDMA needs %.0f KiB to start and %.0f KiB for %u connections",
+	also(exam->report, "; RDMA needs %.0f KiB to start and %.0f KiB for %u connection%s",
 	     (double)exam->needs.locked_to_start / KIB, (double)exam->needs.locked / KIB,
-	     exam->connections);
+	     exam->connections, exam->connections == 1 ? "" : "s");
 }
 
 void check_memlock(const struct exam *exam)
@@ -75,7 +75,8 @@ void check_descriptors(const struct exam *exam)
 		return;
 	}
 	found(exam->report, "descriptors", limit < need ? VERDICT_FAIL : VERDICT_OK,
-	      "the limit is %.0f; %u connections need up to %.0f", limit, exam->connections, need);
+	      "the limit is %.0f; up to %.0f are needed for %u connection%s", limit, need,
+	      exam->connections, exam->connections == 1 ? "" : "s");
 	if (limit >= need)
 		return;
 	also(exam->report, ", so peers would be turned away");

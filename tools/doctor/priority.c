@@ -123,7 +123,8 @@ static void say_cause(struct report *report, const struct lane *lane, const stru
 		also(report, ", which %s's %s map %s",
 		     wire->cause == WIRE_TC_MAP ? lane->real : lane->vlan,
 		     wire->cause == WIRE_TC_MAP ? "traffic-class" : "egress",
-		     wire->priority < 0 ? "decides, and that cannot be read" : "turns into that");
+		     wire->priority < 0 ? "decides, and that cannot be read" :
+					  "sends to that priority");
 		break;
 	}
 }

@@ -6,12 +6,15 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "doctor/facts.h"
 
 #define TEXT_MAX (8U << 20)
+/* For a sysctl the kernel allocates as much as is asked for, and refuses megabytes. */
+#define READ_MAX 4096U
 #define INVENTORY "rmsg/gids.json"
 
 /* Each list ends with NULL. */
@@ -81,7 +84,7 @@ static void take_text(struct tree *tree, const char *file, const char *path)
 	ssize_t got = -1;
 	size_t len = 0;
 
-	while (text && (got = read(fd, text + len, TEXT_MAX - len)) > 0)
+	while (text && (got = read(fd, text + len, MIN(TEXT_MAX - len, READ_MAX))) > 0)
 		len += (size_t)got;
 	if (!got) {
 		text[len - (len && text[len - 1] == '\n')] = '\0';

@@ -230,7 +230,7 @@ static void route_resolved(struct cm_link *own)
 	}
 	if (route->num_paths && route->path_rec->mtu >= IBV_MTU_256 &&
 	    route->path_rec->mtu <= IBV_MTU_4096)
-		rdma->own.mtu = (uint16_t)MIN(rdma->row.mtu, 128U << route->path_rec->mtu);
+		rdma->own.mtu = (uint16_t)MIN(rdma->own.mtu, 128U << route->path_rec->mtu);
 	rdma->may_receive = rdma->row.fabric == GID_FABRIC_IWARP;
 	cm_write_offer(own);
 	take_step(own, CM_STEP_REQUESTED);

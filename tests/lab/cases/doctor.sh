@@ -6,10 +6,9 @@ doctor() {
 	expect_status "$1" doctor rmsg doctor --json --public_addr "$FRONT.2" "${@:2}"
 }
 
-# assert_check NAME STATUS [TEXT]: the text is in its detail or its fix.
+# assert_check NAME STATUS [REGEX]: in its detail or its fix. Without jq, which is slow to start here.
 assert_check() {
-	assert_json doctor.out "any(.checks[]; .name == \"$1\" and .status == \"$2\" and
-		(.detail + .fix | contains(\"${3:-}\")))"
+	assert_holds doctor.out "\"name\": \"$1\",\s*\"status\": \"$2\",[^{}]*${3:-}"
 }
 
 # assert_wire_priority PRIORITY: of every RoCE packet that side b sends on the VLAN.
@@ -38,12 +37,13 @@ case_mapped_vlan_on_priority_0() {
 	assert_check loopback ok
 	mv doctor.out live.json
 	doctor 1 --pfc 3 --cluster_addr "$BACK.2" --sysfs tree
-	jq -es 'map([.checks[] | select(.name != "loopback")]) | .[0] == .[1]' live.json doctor.out ||
-		fail 'the saved tree reads otherwise than the host'
+	# All but the loopback, which a tree cannot try.
+	sed -i '/"loopback"/,+2d' live.json doctor.out
+	assert cmp live.json doctor.out
 
-	fix=$(jq -r '.checks[] | select(.name == "priority" and .network == "cluster").fix' live.json)
-	assert_equal 'the fix' "$fix" 'ip link set b0.20 type vlan egress-qos-map 0:3'
-	$fix
+	holds live.json '"fix": "(ip link set b0.20 [^"]*)"' || fail 'no command mends the VLAN'
+	read -ra fix <<<"${BASH_REMATCH[1]}"
+	"${fix[@]}"
 	doctor 0 --pfc 3 --public_addr "$BACK.2"
 	assert_check priority ok 'lossless priority 3'
 	assert_wire_priority 3
@@ -54,9 +54,6 @@ case_peer() {
 	local peer=(--peer "$FRONT.1:7000")
 	topology_front
 	start_server
-	doctor 0 "${peer[@]}"
-	assert_check peer_full_mtu ok '4096 bytes'
-
 	# As a switch with an MTU of 1500 would.
 	drop 'udp dport 4791 ip length > 1500'
 	doctor 1 "${peer[@]}"
@@ -70,6 +67,16 @@ case_peer() {
 	assert_check peer_handshake ok
 	assert_check peer_small_rdma fail 'UDP port 4791'
 	assert_check peer_full_mtu unknown
+	stop server
+}
+
+case_peer_through_rdma_cm() {
+	topology_front
+	start_server --ms_async_rdma_cm
+	doctor 0 --peer "$FRONT.1:7000" --ms_async_rdma_cm
+	assert_check loopback ok
+	assert_check peer_small_rdma ok '256 bytes'
+	assert_check peer_full_mtu ok '4096 bytes'
 	stop server
 }
 
@@ -88,12 +95,12 @@ case_limits_and_access() {
 # A server works within just what the doctor asks for, and not with a page less.
 case_estimates_suffice() {
 	local locked files server=(setpriv --bounding-set -ipc_lock rmsg pingpong --json
-		--listen "$FRONT.1:7000" --ms_type async+rdma)
+		--listen "$FRONT.1:7000" --ms_type async+rdma --ms_async_op_threads 2)
 	topology_front
-	doctor 0 --connections 1
+	doctor 0 --connections 1 --ms_async_op_threads 2
 	holds doctor.out '([0-9]+) KiB for 1 conn' || fail 'no estimate of locked memory'
 	locked=$((BASH_REMATCH[1] * 1024))
-	holds doctor.out 'need up to ([0-9]+)' || fail 'no estimate of descriptors'
+	holds doctor.out 'up to ([0-9]+) are needed' || fail 'no estimate of descriptors'
 	files=${BASH_REMATCH[1]}
 	expect_status 1 starved timeout 20 prlimit --memlock=$((locked - 4096)) "${server[@]}"
 	spawn server prlimit --memlock=$locked --nofile="$files" "${server[@]}"
