@@ -79,7 +79,8 @@ struct cm_meeting {
 	struct timer timer;
 	/* Nothing of ours has been found at the port, so far. */
 	bool vacant;
-	bool door_answered;
+	/* What the door has answered, or 0. */
+	uint16_t door_port;
 	bool redirected;
 	uint8_t repeats;
 };

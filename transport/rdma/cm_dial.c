@@ -56,7 +56,7 @@ static void expect_rdma_cm(struct cm_link *own)
 	};
 	bool roce = own->rdma.row.fabric == GID_FABRIC_ROCE_V1 ||
 		    own->rdma.row.fabric == GID_FABRIC_ROCE_V2;
-	bool alive = own->meeting->door_answered;
+	bool alive = own->meeting->door_port;
 	struct rmsg_error text;
 
 	error_write(&text, "%s%s from %s", alive ? "TCP answers, but RDMA does not: " : "",
@@ -105,7 +105,7 @@ static void on_timer(struct timer *timer)
 	struct rmsg_link *link = meeting->question.link;
 	struct cm_link *own = owner(meeting);
 
-	if (!meeting->door_answered) {
+	if (!meeting->door_port) {
 		/* After a stall of this loop, silence says nothing about the peer. */
 		link->unanswered = loop_now(link->loop) - timer->deadline < HEAD_START / 2;
 		door_ask(&meeting->question);
@@ -125,12 +125,11 @@ static void door_has_port(struct cm_link *own, uint16_t port)
 	struct cm_meeting *meeting = own->meeting;
 	struct rmsg_link *link = own->rdma.link;
 
-	meeting->door_answered = true;
+	meeting->door_port = port;
 	if (own->step != CM_STEP_IDLE) {
 		expect_rdma_cm(own);
 	} else if (meeting->vacant && !meeting->redirected) {
 		meeting->redirected = true;
-		meeting->remote.port = port;
 		resolve_address(own);
 	} else {
 		link_fail(link, RMSG_CAUSE_RDMA_BROKEN, "TCP answers, but %s", meeting->error.text);
@@ -195,6 +194,8 @@ static void start_resolving(struct job *job)
 
 static void resolve_address(struct cm_link *own)
 {
+	if (own->meeting->door_port)
+		own->meeting->remote.port = own->meeting->door_port;
 	take_step(own, CM_STEP_ADDRESS);
 	cm_submit(own, start_resolving, check_job);
 }

@@ -72,7 +72,8 @@ static int take_partition(struct cm_link *own)
 	int mask;
 	int code;
 
-	if (rdma->row.fabric != GID_FABRIC_INFINIBAND)
+	/* A repeated request keeps the queue pair of the first. */
+	if (rdma->row.fabric != GID_FABRIC_INFINIBAND || rdma->qp)
 		return 0;
 	code = ask(own, IBV_QPS_INIT, &attr, &mask);
 	if (code)

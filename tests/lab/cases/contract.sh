@@ -17,3 +17,7 @@ case_shared_queues() {
 case_private_queues() {
 	contract ms_async_rdma_support_srq=false
 }
+
+case_rdma_cm() {
+	contract ms_async_rdma_cm=true
+}
