@@ -3,7 +3,7 @@ target_sources(rmsg_core PRIVATE
   base/cause.c base/driver.c base/log.c base/loop.c base/settings.c base/thread.c base/timer_heap.c
   wire/frame.c wire/hello.c
   session/greeting.c session/inbound.c session/outbound.c session/session.c session/timing.c
-  link/custom.c link/door.c link/link.c link/self.c
+  link/custom.c link/door.c link/door_dial.c link/link.c link/self.c
   tcp/tcp.c
   rdma/bootstrap.c rdma/credits.c rdma/device.c rdma/frames.c rdma/host.c rdma/link.c rdma/memory.c
   rdma/monitor.c rdma/offer.c rdma/path.c rdma/qp.c rdma/queue.c rdma/ring.c rdma/station.c
