@@ -309,6 +309,11 @@ test_processors_and_pages() {
 	healthy
 	put proc/self/status $'Cpus_allowed_list:\t0-7'
 	expect numa warn CPUAffinity=4-7,12
+	put sys/devices/system/cpu/online 0-15
+	expect numa warn 'runs on CPUs 0-7'
+	put proc/self/status $'Cpus_allowed_list:\t0-15'
+	expect numa ok 'will move there'
+	expect numa warn numactl --no-ms-async-rdma-numa
 	put $NIC/numa_node -1
 	expect numa unknown ''
 	put sys/devices/system/node/online 0

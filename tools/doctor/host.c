@@ -98,6 +98,18 @@ static int read_list(const char *text, cpu_set_t *set)
 	return CPU_COUNT(set);
 }
 
+/* The library moves its workers to the adapter's node unless someone has chosen CPUs for it. */
+static bool workers_follow(const struct exam *exam, const cpu_set_t *allowed)
+{
+	cpu_set_t online, both;
+
+	if (!strcmp(rmsg_conf_get(exam->conf, "ms_async_rdma_numa"), "false") ||
+	    !read_list(fact(exam->facts, "sys/devices/system/cpu/online"), &online))
+		return false;
+	CPU_AND(&both, &online, allowed);
+	return CPU_EQUAL(&both, &online);
+}
+
 void check_numa(const struct exam *exam, const struct path *path)
 {
 	const struct facts *facts = exam->facts;
@@ -115,6 +127,9 @@ void check_numa(const struct exam *exam, const struct path *path)
 		found(exam->report, "numa", VERDICT_UNKNOWN,
 		      "%s is on node %.0f, but where this process runs cannot be read", device,
 		      node);
+	} else if (workers_follow(exam, &ours)) {
+		found(exam->report, "numa", VERDICT_OK,
+		      "%s is on node %.0f, and the workers will move there", device, node);
 	} else {
 		CPU_AND(&near, &near, &ours);
 		found(exam->report, "numa", CPU_EQUAL(&near, &ours) ? VERDICT_OK : VERDICT_WARN,

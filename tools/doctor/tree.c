@@ -23,7 +23,7 @@ static const char *const of_any_host[] = {
 	"sys/class/net/*/mtu",
 	"sys/class/net/*/queues/tx-*/traffic_class",
 	"sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_governor",
-	"sys/devices/system/node/online",
+	"sys/devices/system/{cpu,node}/online",
 	"sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages",
 	"proc/self/{limits,status}",
 	"proc/sys/net/ipv4/conf/*/arp_{announce,filter,ignore}",
