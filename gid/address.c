@@ -3,6 +3,8 @@
 
 #include "gid/model.h"
 
+#define SUITABILITY_MAX 16
+
 static bool is_roce(const struct gid_row *row)
 {
 	return row->fabric == GID_FABRIC_ROCE_V1 || row->fabric == GID_FABRIC_ROCE_V2;
@@ -51,23 +53,25 @@ static unsigned int suitability(const struct netinfo_address *address,
 	       8U * (ip_is_link_local(addr) == ip_is_link_local(peer));
 }
 
+/* A RoCE port's default GID need not be an address of its interface; another then stands in. */
 int gid_row_address(const struct rmsg_inventory *inventory, const struct gid_row *row,
 		    const struct gid_query *query, const struct ip_addr *peer, struct ip_addr *addr)
 {
-	uint32_t interface = row->interface;
-	unsigned int best = is_roce(row) && ip_is_v4(&row->gid) == ip_is_v4(peer);
+	unsigned int best = 0;
 
-	*addr = row->gid;
-	for (size_t i = 0; !is_roce(row) && i < inventory->address_count; i++) {
+	for (size_t i = 0; i < inventory->address_count; i++) {
 		const struct netinfo_address *address = &inventory->addresses[i];
 		unsigned int score = suitability(address, query, peer);
 
-		if (score <= best || !row_has(inventory, row, address))
+		if (score && row_has(inventory, row, address))
+			score += SUITABILITY_MAX;
+		else if (!is_roce(row) || address->interface != row->interface)
+			continue;
+		if (score <= best)
 			continue;
 		best = score;
 		*addr = address->subnet.base;
-		interface = address->interface;
+		addr->scope = ip_is_link_local(addr) && !ip_is_v4(addr) ? address->interface : 0;
 	}
-	addr->scope = ip_is_link_local(addr) && !ip_is_v4(addr) ? interface : 0;
 	return best ? 0 : -EADDRNOTAVAIL;
 }

@@ -145,6 +145,19 @@ SCENARIO(ipv6_works)
 	assert_string_equal(status_of(&rig.client)->gid, "fd00::2");
 }
 
+/* The port's default GID is link-local too, but is no address of the interface. */
+SCENARIO(a_link_local_peer_is_dialled_from_an_address)
+{
+	add_adapters(SIM_MLX5, SIM_MLX5);
+	sim_nic_add_address(rig.server.nics[0], "fe80::1/64");
+	sim_nic_add_address(rig.client.nics[0], "fe80::2/64");
+	start(&rig.server, CM, "[fe80::1%2]:6800");
+	start(&rig.client, CM, NULL);
+	dial(&rig.client, "[fe80::1%2]:6800");
+	assert_rdma_within(200 * SIM_MS, 0);
+	assert_string_equal(status_of(&rig.client)->gid, "fe80::2");
+}
+
 SCENARIO(a_loopback_listener_serves_only_its_own_host)
 {
 	add_adapters(SIM_MLX5, SIM_MLX5);
@@ -293,6 +306,17 @@ SCENARIO(a_lost_request_is_repeated_before_the_kernel_would)
 	assert_rdma_within(PAUSE_MAX, 0);
 }
 
+SCENARIO(a_change_of_the_host_cuts_a_silent_dial_short)
+{
+	add_adapters(SIM_MLX5, SIM_MLX5);
+	sim_block(rig.client.host, rig.server.host, SIM_ALL);
+	start_both(CM, CM);
+	stream_for(7 * SIM_S);
+	sim_block(rig.client.host, rig.server.host, 0);
+	sim_nic_add_address(rig.client.nics[0], "10.9.0.2/24");
+	assert_rdma_within(PAUSE_MAX, 0);
+}
+
 static void assert_removal_is_survived(enum sim_model model, const struct end *end)
 {
 	connect_on(model, CM);
@@ -437,6 +461,7 @@ int main(void)
 		LISTED(the_dialler_leaves_by_the_selected_gid),
 		LISTED(the_next_port_is_tried),
 		LISTED(ipv6_works),
+		LISTED(a_link_local_peer_is_dialled_from_an_address),
 		LISTED(a_loopback_listener_serves_only_its_own_host),
 		LISTED(iwarp_works_without_an_srq_beside_the_door),
 		LISTED(infiniband_takes_the_sl_of_the_path_record),
@@ -452,6 +477,7 @@ int main(void)
 		LISTED(a_peer_without_rdma_is_soon_met_on_tcp),
 		LISTED(blocked_rdma_gives_way_to_tcp_and_returns),
 		LISTED(a_lost_request_is_repeated_before_the_kernel_would),
+		LISTED(a_change_of_the_host_cuts_a_silent_dial_short),
 		LISTED(the_listeners_only_device_is_let_go),
 		LISTED(one_of_the_diallers_devices_is_let_go),
 		LISTED(an_iwarp_listener_outlives_its_device),

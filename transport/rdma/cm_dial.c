@@ -80,11 +80,13 @@ static void take_step(struct cm_link *own, enum cm_step step)
 static void ask_door_instead(struct cm_link *own, bool vacant)
 {
 	struct cm_meeting *meeting = own->meeting;
+	bool silent = own->rdma.link->unanswered && !vacant;
 
 	own->step = CM_STEP_IDLE;
 	meeting->vacant = vacant;
 	cm_drop_socket(own);
 	cm_dial_settle(own);
+	own->rdma.link->unanswered = silent;
 	link_expect(own->rdma.link, RMSG_CAUSE_UNREACHABLE, meeting->error.text);
 	door_ask(&meeting->question);
 }

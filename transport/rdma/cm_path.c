@@ -35,6 +35,29 @@ static int ask(struct cm_link *own, enum ibv_qp_state state, struct ibv_qp_attr 
 			 strerror(-code));
 }
 
+/* The selected GID is no address that can be bound, so the row of one that is takes its place. */
+static int choose_by_address(struct cm_link *own)
+{
+	struct cm_meeting *meeting = own->meeting;
+	struct rdma_link *rdma = &own->rdma;
+	unsigned int ports = meeting->choice.ports;
+	char gid[IP_TEXT_MAX];
+	int code;
+
+	rdma->local_address = meeting->local.addr;
+	rdma->query.bound = &rdma->local_address;
+	rdma->query.bound_count = 1;
+	meeting->choice.port = 0;
+	code = path_choose(rdma, own->host, &meeting->choice, &meeting->error);
+	meeting->choice.ports = ports;
+	if (code || ip_equal(&rdma->row.gid, &meeting->local.addr))
+		return code;
+	return error_set(&meeting->error, -EADDRNOTAVAIL,
+			 "rdma_cm connects by IP address, and the selected GID, %s, is not one of "
+			 "%s's for the peer's IP version; check ms_async_rdma_local_gid",
+			 ip_format(&rdma->row.gid, gid), rdma->row.netdev);
+}
+
 int cm_choose_source(struct cm_link *own)
 {
 	struct cm_meeting *meeting = own->meeting;
@@ -52,6 +75,8 @@ int cm_choose_source(struct cm_link *own)
 	/* No RDMA port has the loopback address, so a peer there is reached at our own. */
 	if (!code && ip_is_loopback(&meeting->remote.addr))
 		meeting->remote.addr = meeting->local.addr;
+	if (!code && is_roce(&rdma->row) && !ip_equal(&rdma->row.gid, &meeting->local.addr))
+		return choose_by_address(own);
 	if (!code)
 		return 0;
 	return error_set(&meeting->error, code,
