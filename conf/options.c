@@ -138,6 +138,9 @@ const struct option option_table[] = {
 	COUNT("ms_async_rdma_send_queue_len", "32", 8, 1024,
 	      "The most frames in flight on one link, and the most credits that one link may "
 	      "hold."),
+	SIZE("ms_async_rdma_zero_copy_bytes", "65536", 0, INT32_MAX,
+	     "Data of this size or more that lies in a registered region is read by the peer "
+	     "rather than copied. 0 means never."),
 	SIZE("ms_async_rdma_memory_limit", "67108864", MIB, 16 * TIB,
 	     "The most memory that the library pins."),
 	BOOL("ms_async_rdma_support_srq", "true",

@@ -12,6 +12,7 @@ extern "C" {
 
 struct rmsg_connection;
 struct rmsg_message;
+struct rmsg_region;
 
 /* Each priority is a lane with its own order and queue. A higher lane always goes first. */
 enum rmsg_priority {
@@ -55,6 +56,11 @@ struct rmsg_outgoing {
 	size_t data_len;
 	const struct iovec *data_iov;
 	size_t data_iovcnt;
+	/*
+	 * Optional: the region that `data` lies in, from <rmsg/region.h>. The peer then reads large
+	 * data straight from it. The send keeps its own reference.
+	 */
+	struct rmsg_region *region;
 	/* Optional. */
 	rmsg_sent_fn sent;
 	void *sent_arg;
@@ -80,6 +86,12 @@ RMSG_API uint64_t rmsg_message_tid(const struct rmsg_message *message);
 RMSG_API const void *rmsg_message_front(const struct rmsg_message *message, size_t *len);
 RMSG_API const void *rmsg_message_middle(const struct rmsg_message *message, size_t *len);
 RMSG_API const void *rmsg_message_data(const struct rmsg_message *message, size_t *len);
+
+/*
+ * The region that the data lies in, or NULL. With it, the data can be sent on without a copy. Lent
+ * for as long as the message is valid; retain the message until that send has completed.
+ */
+RMSG_API struct rmsg_region *rmsg_message_region(const struct rmsg_message *message);
 
 /*
  * Keeps a message beyond its callback, as a new handle for the caller to release. A small message

@@ -4,13 +4,12 @@
 
 #include <rmsg/cause.h>
 #include <rmsg/context.h>
+#include <rmsg/message.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-struct rmsg_connection;
-struct rmsg_message;
 struct rmsg_messenger;
 
 /* The longest entity name and list of addresses, each with its NUL. */
@@ -41,6 +40,26 @@ enum rmsg_policy {
 	RMSG_POLICY_STATEFUL_SERVER,
 };
 
+/* Where the data of a message that is about to arrive should go. The library owns this struct. */
+struct rmsg_placement {
+	size_t size;
+	/* What is coming. */
+	uint16_t type;
+	enum rmsg_priority priority;
+	uint64_t tid;
+	size_t data_len;
+	/* To choose, set these: `data_len` bytes at `data`, within `region`. */
+	void *data;
+	struct rmsg_region *region;
+	/*
+	 * Optional. The library is done with `data`: the message has been delivered and released,
+	 * or it was dropped, and will be placed again if it is replayed. Runs on a worker, perhaps
+	 * after `closed`, or within the last rmsg_message_release().
+	 */
+	rmsg_call_fn released;
+	void *released_arg;
+};
+
 /*
  * A messenger's callbacks; each is optional. Those of one connection run on its worker, one at a
  * time; those of different connections may run at once. `connection`, `message` and `detail` are
@@ -50,6 +69,12 @@ struct rmsg_dispatcher {
 	size_t size;
 	void (*message)(void *arg, struct rmsg_connection *connection,
 			const struct rmsg_message *message);
+	/*
+	 * A message is arriving that cannot be lent in place. Left alone, data of 4 KiB or more
+	 * goes to a buffer from the pool, on a 4 KiB boundary.
+	 */
+	void (*place)(void *arg, struct rmsg_connection *connection,
+		      struct rmsg_placement *placement);
 	/* A link that this end dialled has opened: the first, or a later one. */
 	void (*connect)(void *arg, struct rmsg_connection *connection);
 	/* A link that the peer dialled has opened: the first, or a later one. */

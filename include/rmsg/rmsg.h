@@ -12,6 +12,7 @@
 #include <rmsg/loop.h>
 #include <rmsg/message.h>
 #include <rmsg/messenger.h>
+#include <rmsg/region.h>
 #include <rmsg/transport.h>
 
 #endif

@@ -2,7 +2,7 @@
 add_library(rmsg_sim STATIC $<TARGET_OBJECTS:rmsg_core>
   world/addressing.c world/clock.c world/context.c world/cq.c world/device.c world/fd.c
   world/memory.c world/netinfo.c world/network.c world/platform.c world/process.c world/qp.c
-  world/receive.c world/regions.c world/send.c world/slots.c world/tcp.c
+  world/receive.c world/regions.c world/send.c world/slots.c world/tcp.c world/windows.c
   world/cm_calls.c world/cm_library.c world/cm_wire.c)
 target_sources(rmsg_sim PRIVATE world/numa.c)
 target_include_directories(rmsg_sim PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)

@@ -69,6 +69,7 @@ struct sim_stats {
 	uint64_t rdma_frames;
 	/* Frames that arrived in two steps, counted at the first. */
 	uint64_t split_frames;
+	uint64_t reads;
 	/* Sends that found no receive posted. Fatal, unless sim_allow_rnr() was called. */
 	uint64_t rnr;
 	/* Receive buffers that a device took and never completed. */
@@ -235,6 +236,9 @@ void sim_nic_set_present(struct sim_nic *nic, bool present);
 bool sim_nic_is_present(const struct sim_nic *nic);
 /* On InfiniBand: the P_Key at index 0 or 1. They start as 0xffff and 0. */
 void sim_nic_set_pkey(struct sim_nic *nic, unsigned int index, uint16_t pkey);
+
+/* Whether a memory window opens exactly these bytes to a peer. */
+bool sim_is_exposed(const void *bytes, size_t len);
 
 /* The device's own account of a receive queue, for checks against the library's. */
 struct sim_census {

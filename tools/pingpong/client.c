@@ -177,6 +177,7 @@ void client_begin(void *arg, struct rmsg_connection *connection)
 	client->message = (struct rmsg_outgoing){ .size = sizeof(client->message),
 						  .type = PP_DATA,
 						  .data = client->pattern,
+						  .region = client->region,
 						  .sent_arg = client };
 	begin_phase(client, client->plan.warmup > 0);
 }

@@ -45,6 +45,8 @@ struct client {
 	/* The message being sent, of which only a few fields change. */
 	struct rmsg_outgoing message;
 	uint8_t *pattern;
+	/* The pattern, registered. */
+	struct rmsg_region *region;
 	/* When each echo in flight was sent, by its number modulo a power of two. */
 	uint64_t *stamps;
 	uint64_t stamp_mask;

@@ -127,6 +127,10 @@ static int dial(struct driver *driver, const struct rmsg_conf *conf)
 	if (!err)
 		err = rmsg_messenger_start(messenger, &error);
 	if (!err)
+		err = rmsg_region_register(driver->daemon.context, driver->client->pattern,
+					   PATTERN_PERIOD + (size_t)driver->plan->sizes.max, NULL,
+					   NULL, &driver->client->region);
+	if (!err)
 		err = rmsg_connect(messenger, &peer, &driver->connection, &error);
 	if (!err)
 		err = rmsg_connection_call(driver->connection, client_begin, driver->client);
@@ -206,6 +210,7 @@ int pingpong_drive(const struct rmsg_conf *conf, bool json, const struct plan *p
 	daemon_close(&driver.daemon);
 	if (client->news >= 0)
 		close(client->news);
+	rmsg_region_release(client->region);
 	free(client->stamps);
 	free(client->pattern);
 	free(client);

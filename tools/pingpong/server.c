@@ -184,6 +184,7 @@ static int echo_large(struct rmsg_connection *connection, const struct rmsg_mess
 		return err;
 	reply->flags = 0;
 	reply->data = rmsg_message_data(kept, NULL);
+	reply->region = rmsg_message_region(kept);
 	reply->sent = on_echoed;
 	reply->sent_arg = kept;
 	err = rmsg_send(connection, reply);

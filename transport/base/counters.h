@@ -28,6 +28,9 @@
 	X(crc_errors, false, "Frames whose checksum did not match")                         \
 	X(rdma_frames_sent, false, "RDMA sends posted, link control included")              \
 	X(rdma_frames_received, false, "RDMA receives completed, link control included")    \
+	X(rdma_bytes_read, false, "Bytes read from peers straight into their buffers")      \
+	X(rdma_bytes_bounced, false,                                                        \
+	  "Bytes read from peers and copied, their buffer not being registered")            \
 	X(rdma_credit_waits, false, "Times that a link had to wait for credits")            \
 	X(rdma_completion_errors, false, "Failed completions, other than flushes")          \
 	X(rdma_qps, true, "Queue pairs, draining ones included")                            \

@@ -11,6 +11,9 @@ struct runtime {
 	struct settings settings;
 	struct log log;
 	struct platform_jobs *jobs;
+	struct region_pool *regions;
+	/* What regions add to the counter rdma_pinned_bytes; any thread may change it. */
+	_Atomic uint64_t pinned_regions;
 	/* The first also runs what there is only one of: listeners, and watching the host. */
 	struct loop *loops;
 	uint32_t loop_count;
@@ -28,6 +31,17 @@ struct runtime {
 static inline void runtime_hold(struct runtime *runtime)
 {
 	atomic_fetch_add(&runtime->holds, 1);
+}
+
+/* For a thread that has no hold of its own. False once the runtime has drained. */
+static inline bool runtime_try_hold(struct runtime *runtime)
+{
+	size_t holds = atomic_load(&runtime->holds);
+
+	while (holds)
+		if (atomic_compare_exchange_weak(&runtime->holds, &holds, holds + 1))
+			return true;
+	return false;
 }
 
 static inline void runtime_release(struct runtime *runtime)

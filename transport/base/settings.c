@@ -45,6 +45,7 @@ static struct rdma_settings read_rdma(const struct rmsg_conf *conf)
 		.receive_buffers = count(conf, "ms_async_rdma_receive_buffers"),
 		.receive_queue_len = count(conf, "ms_async_rdma_receive_queue_len"),
 		.send_queue_len = count(conf, "ms_async_rdma_send_queue_len"),
+		.zero_copy_bytes = count(conf, "ms_async_rdma_zero_copy_bytes"),
 		.pkey = (uint16_t)integer(conf, "ms_async_rdma_pkey"),
 		.mtu = (uint16_t)integer(conf, "ms_async_rdma_mtu"),
 		.sl = (uint8_t)integer(conf, "ms_async_rdma_sl"),

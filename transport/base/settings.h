@@ -45,6 +45,8 @@ struct settings {
 		uint32_t receive_buffers;
 		uint32_t receive_queue_len;
 		uint32_t send_queue_len;
+		/* 0 is never. */
+		uint32_t zero_copy_bytes;
 		uint16_t pkey;
 		/* 0 is no cap. */
 		uint16_t mtu;

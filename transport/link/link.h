@@ -7,7 +7,8 @@
 
 #include <rmsg/transport.h>
 
-#include "transport/base/runtime.h"
+#include "transport/link/region.h"
+#include "transport/wire/frame.h"
 
 #define LINK_ADDRESSES_MAX 16
 #define LINK_DETAIL_MAX 512
@@ -64,6 +65,23 @@ struct link_path {
 	uint32_t mtu;
 };
 
+/* Data to read from the peer. The link has it until `done`, which may come after the link's end. */
+struct link_read {
+	struct rmsg_region *region;
+	uint8_t *to;
+	uint64_t address;
+	uint32_t key;
+	uint32_t len;
+	uint8_t lane;
+	/* The owner sets this when it no longer wants the data. */
+	bool abandoned;
+	void (*done)(struct link_read *read, bool complete);
+	/* The link's own. */
+	struct cds_list_head entry;
+	uint32_t issued;
+	uint32_t arrived;
+};
+
 struct link_ops {
 	const char *name;
 	/* Its number at the door, or 0 if it does not come in that way. */
@@ -88,6 +106,16 @@ struct link_ops {
 	void (*commit)(struct rmsg_link *link, size_t len);
 	/* Ends every run of lend and commit, before any other link's begins. */
 	void (*flush)(struct rmsg_link *link);
+	/*
+	 * One-sided reads, for a link that has set `can_read`. `expose` opens data to the peer,
+	 * between a lend and its commit; `number` is 0 the first time. `withdraw` works on an ended
+	 * link too.
+	 */
+	enum wire_exposure (*expose)(struct rmsg_link *link, struct rmsg_region *region,
+				     const void *bytes, uint32_t len, uint32_t *number,
+				     uint32_t *key);
+	void (*withdraw)(struct rmsg_link *link, uint32_t number);
+	void (*read)(struct rmsg_link *link, struct link_read *read);
 	/* Called once, outside any other operation, if `state` is set. */
 	void (*close)(struct rmsg_link *link);
 };
@@ -110,6 +138,7 @@ struct rmsg_link {
 	struct link_site *site;
 	struct loop *loop;
 	size_t max_frame;
+	bool can_read;
 
 	/* Failed or closed: no more events but `failed` and `free`. */
 	bool ended;

@@ -188,6 +188,7 @@ static void welcome(struct channel *channel, struct rmsg_connection *connection,
 	answer.features &= hello->features;
 	answer.checks |= hello->checks;
 	agreed.checks = answer.checks;
+	agreed.features = answer.features;
 	text_copy(answer.target, sizeof(answer.target), hello->name);
 	if (connection->key.role == ROLE_PEER)
 		learn_addresses(connection, &channel->link, hello);

@@ -79,6 +79,7 @@ void channel_introduce(const struct channel *channel, struct wire_hello *hello)
 		.version_max = WIRE_VERSION_MAX,
 		.checks = (uint8_t)((settings->crc_header ? WIRE_CHECK_HEADER : 0) |
 				    (settings->crc_data ? WIRE_CHECK_DATA : 0)),
+		.features = channel->link.can_read ? WIRE_FEATURE_OFFERS : 0,
 		.nonce = messenger->nonce,
 	};
 	text_copy(hello->name, sizeof(hello->name), messenger->name);

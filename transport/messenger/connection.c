@@ -8,9 +8,9 @@ static void drop_link(struct rmsg_connection *connection)
 	if (!connection->active)
 		return;
 	channel_close(connection->active);
-	connection->active = NULL;
 	traffic_stop(connection);
 	session_unlink(&connection->session);
+	connection->active = NULL;
 	if (!connection->closing)
 		loop_timer_after(loop, &connection->abandon,
 				 loop->runtime->settings.session_timeout);

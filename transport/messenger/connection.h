@@ -156,6 +156,11 @@ static inline const struct settings *connection_settings(const struct rmsg_conne
 	return &connection->loop->runtime->settings;
 }
 
+static inline struct rmsg_connection *connection_of_session(struct session *session)
+{
+	return container_of(session, struct rmsg_connection, session);
+}
+
 /* handle.c: what any thread does with a connection. */
 
 /* With one reference, which becomes the table's. NULL if out of memory. */
@@ -241,6 +246,9 @@ void traffic_start(struct rmsg_connection *connection);
 void traffic_stop(struct rmsg_connection *connection);
 void traffic_receive(struct rmsg_connection *connection, struct wire_reader *frame);
 
+/* Messages have been delivered that no frame has just brought. */
+void traffic_delivered(struct rmsg_connection *connection);
+
 static inline void traffic_schedule(struct rmsg_connection *connection)
 {
 	loop_defer(connection->loop, &connection->flush);
@@ -251,10 +259,19 @@ static inline void traffic_schedule(struct rmsg_connection *connection)
 void letters_take_inbox(struct rmsg_connection *connection);
 void letters_complete(struct session *session, struct send *send, enum rmsg_outcome outcome,
 		      enum rmsg_cause cause);
+struct rmsg_region *letters_region(const struct send *send);
 void letters_check_room(struct rmsg_connection *connection);
 /* Of every send that has been accepted and not completed, the inbox included. Any thread. */
 uint64_t letters_queued_bytes(const struct rmsg_connection *connection);
 void letters_free_spares(struct worker *worker);
+
+/* remote.c: the session's hooks for data that is read rather than sent. */
+
+void remote_fetch(struct session *session, struct rmsg_message *message,
+		  const struct wire_remote *remote);
+enum wire_exposure remote_expose(struct session *session, struct send *send,
+				 struct wire_remote *remote);
+void remote_withdraw(struct session *session, struct send *send);
 
 /* delivery.c: received messages, through the pause and the throttle to the dispatcher. */
 

@@ -74,7 +74,8 @@ static int make_workers(struct rmsg_context *context)
 		context->workers[i].host_change.run = tell_worker;
 	}
 	context->rdma = rdma_host_create(runtime, on_host_change);
-	return context->rdma ? 0 : -ENOMEM;
+	runtime->regions = region_pool_create(runtime);
+	return context->rdma && runtime->regions ? 0 : -ENOMEM;
 }
 
 static int read_loop(struct rmsg_context *context, const struct rmsg_context_attr *attr,
@@ -261,7 +262,9 @@ int rmsg_context_destroy(struct rmsg_context *context)
 	    (context->state != CONTEXT_CREATED && await_stop(context)))
 		return -EBUSY;
 	admin_finish(&context->admin);
+	region_pool_await_posts(context->runtime.regions);
 	end_workers(context);
+	region_pool_close(context->runtime.regions);
 	for (struct rmsg_messenger *at = context->messengers, *next; at; at = next) {
 		next = at->next;
 		messenger_free(at);

@@ -18,6 +18,8 @@ static uint64_t total(const struct rmsg_context *context, size_t counter)
 	if (counter == COUNTER_throttled_bytes)
 		for (const struct rmsg_messenger *at = context->messengers; at; at = at->next)
 			sum += at->throttle->used;
+	if (counter == COUNTER_rdma_pinned_bytes)
+		sum = context->runtime.pinned_regions;
 	for (uint32_t i = 0; i < context->runtime.loop_count; i++)
 		sum += context->runtime.loops[i].counters.values[counter];
 	return sum;

@@ -4,11 +4,6 @@
 /* How soon a paused connection gives up room in the throttle that another is waiting for. */
 #define YIELD_DELAY (5 * MILLISECONDS)
 
-static struct rmsg_connection *connection_of(struct session *session)
-{
-	return container_of(session, struct rmsg_connection, session);
-}
-
 static bool is_stopped(const struct rmsg_connection *connection)
 {
 	return atomic_load_explicit(&connection->flags, memory_order_relaxed) &
@@ -68,7 +63,7 @@ static bool take_room(struct rmsg_connection *connection, const struct wire_head
 
 static bool deliver(struct session *session, struct rmsg_message *message)
 {
-	struct rmsg_connection *connection = connection_of(session);
+	struct rmsg_connection *connection = connection_of_session(session);
 	struct rmsg_messenger *messenger = connection->messenger;
 
 	if (unlikely(is_stopped(connection)))
@@ -91,20 +86,50 @@ static bool deliver(struct session *session, struct rmsg_message *message)
 	return true;
 }
 
-static struct rmsg_message *allocate(struct session *session, const struct wire_header *header)
+/* Returns whether the dispatcher chose a place. */
+static bool ask_for_place(struct rmsg_connection *connection, const struct wire_header *header,
+			  struct rmsg_placement *placed)
 {
-	struct rmsg_connection *connection = connection_of(session);
+	*placed = (struct rmsg_placement){ .size = sizeof(*placed),
+					   .type = header->type,
+					   .priority = priority_of_lane(header->lane),
+					   .tid = header->tid,
+					   .data_len = header->len[2] };
+	if (header->len[2] && !(connection->flags & FLAG_DOWN))
+		dispatch(connection->messenger, place, connection, placed);
+	if (!placed->data)
+		return false;
+	if (placed->region && placed->region->pool == connection->loop->runtime->regions &&
+	    region_holds(placed->region, placed->data, header->len[2]))
+		return true;
+	report_line(connection, RMSG_LOG_ERROR,
+		    "`place` chose %u bytes outside its region, or in another context's; a buffer "
+		    "from the pool is used instead",
+		    header->len[2]);
+	if (placed->released)
+		placed->released(placed->released_arg);
+	return false;
+}
+
+static struct rmsg_message *allocate(struct session *session, const struct wire_header *header,
+				     bool offered)
+{
+	struct rmsg_connection *connection = connection_of_session(session);
 	struct throttle *throttle = connection->messenger->throttle;
+	bool pooled = offered || header->len[2] >= REGION_ALIGNMENT;
 	uint64_t cost = message_cost(header);
+	struct rmsg_placement placed;
 	struct rmsg_message *message;
 
-	if (is_stopped(connection) && cost > SESSION_HOLD_BYTES)
+	if (is_stopped(connection) && session->held_bytes + cost > SESSION_HOLD_BYTES)
 		return NULL;
 	if (!take_room(connection, header))
 		return NULL;
 	if (unlikely(connection->paused_since))
 		plan_to_yield(connection);
-	message = message_create(throttle, header);
+	message =
+		message_create(throttle, header, pooled ? connection->loop->runtime->regions : NULL,
+			       ask_for_place(connection, header, &placed) ? &placed : NULL);
 	/* Asking again at once would spin. A new link comes after a backoff. */
 	if (!message)
 		link_fail_errno(&connection->active->link, RMSG_CAUSE_NO_RESOURCES,
@@ -112,15 +137,21 @@ static struct rmsg_message *allocate(struct session *session, const struct wire_
 	return message;
 }
 
+/* A link that is reading the data has its own reference, until the device has let go. */
 static void release(struct session *session, struct rmsg_message *message)
 {
 	(void)session;
+	if (message->reading)
+		stored_of(message)->read.abandoned = true;
 	message_drop(message);
 }
 
 const struct session_hooks delivery_hooks = {
 	.deliver = deliver,
 	.allocate = allocate,
+	.fetch = remote_fetch,
+	.expose = remote_expose,
+	.withdraw = remote_withdraw,
 	.release = release,
 	.complete = letters_complete,
 };
@@ -160,8 +191,7 @@ void delivery_pursue(struct rmsg_connection *connection, bool drained)
 	if (allowance->taken &&
 	    (in[allowance->lane].wanted || (drained && !in[allowance->lane].declined)))
 		give_back(connection);
-	if (lane < 0 || allowance->waiting || allowance->taken || is_stopped(connection) ||
-	    connection->session.held_bytes)
+	if (lane < 0 || allowance->waiting || allowance->taken || is_stopped(connection))
 		return;
 	allowance->waiting = true;
 	allowance->lane = (unsigned int)lane;

@@ -53,7 +53,7 @@ void greet_welcomed(struct channel *channel, const struct wire_hello *welcome)
 
 	channel_introduce(channel, &ours);
 	if (welcome->version_max < ours.version_min || welcome->version_max > ours.version_max ||
-	    (ours.checks & ~welcome->checks) ||
+	    (ours.checks & ~welcome->checks) || (welcome->features & ~ours.features) ||
 	    welcome->peer_cookie != connection->session.cookie ||
 	    !wire_name_matches(welcome->name, connection->key.name) ||
 	    !session_can_join(&connection->session, welcome))

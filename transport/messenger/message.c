@@ -4,50 +4,72 @@
 
 #include "common/util.h"
 
-/* A data segment of this size or more starts on a page, as direct I/O wants. */
-#define ALIGNED_DATA_MIN 16384
-#define DATA_ALIGNMENT 4096
-
-struct stored_message {
-	struct rmsg_message message;
-	atomic_size_t references;
-	uint8_t bytes[];
-};
-
-static struct stored_message *stored_of(const struct rmsg_message *message)
+static struct stored_message *store(const struct wire_header *header, struct region_pool *pool,
+				    const struct rmsg_placement *placed)
 {
-	return container_of(message, struct stored_message, message);
-}
+	size_t size = sizeof(struct stored_message) + header->len[0] + header->len[1];
+	struct rmsg_region *region = placed ? region_retain(placed->region) : NULL;
+	struct stored_message *stored;
+	bool in_annex;
 
-struct rmsg_message *message_create(struct throttle *throttle, const struct wire_header *header)
-{
-	size_t slack = header->len[2] >= ALIGNED_DATA_MIN ? DATA_ALIGNMENT - 1 : 0;
-	struct stored_message *stored = malloc(sizeof(*stored) + slack + wire_header_total(header));
-	uintptr_t data;
-
+	if (!placed && pool && !(region = region_alloc(pool, header->len[2])))
+		return NULL;
+	in_annex = !placed && region && size <= REGION_ANNEX_SIZE;
+	stored = in_annex ? region->annex : malloc(size + (region ? 0 : header->len[2]));
 	if (!stored) {
-		throttle_give(throttle, message_cost(header));
+		rmsg_region_release(region);
 		return NULL;
 	}
-	data = (uintptr_t)stored->bytes + header->len[0] + header->len[1];
-	stored->message = (struct rmsg_message){
-		.header = *header,
-		.bytes = stored->bytes + (-data & slack),
-		.allocated = true,
-		.account = throttle,
+	*stored = (struct stored_message){
+		.message = { .header = *header, .bytes = stored->bytes, .allocated = true },
+		.references = 1,
+		.region = region,
+		.in_annex = in_annex,
 	};
-	atomic_init(&stored->references, 1);
-	return &stored->message;
+	stored->message.data =
+		region ? region->bytes : stored->bytes + header->len[0] + header->len[1];
+	if (placed) {
+		stored->message.data = placed->data;
+		stored->released = placed->released;
+		stored->released_arg = placed->released_arg;
+	}
+	return stored;
+}
+
+struct rmsg_message *message_create(struct throttle *throttle, const struct wire_header *header,
+				    struct region_pool *pool, const struct rmsg_placement *placed)
+{
+	struct stored_message *stored = store(header, pool, placed);
+
+	if (stored) {
+		stored->message.account = throttle;
+		return &stored->message;
+	}
+	throttle_give(throttle, message_cost(header));
+	if (placed && placed->released)
+		placed->released(placed->released_arg);
+	return NULL;
+}
+
+void message_hold(struct rmsg_message *message)
+{
+	atomic_fetch_add(&stored_of(message)->references, 1);
 }
 
 void message_drop(struct rmsg_message *message)
 {
+	struct stored_message *stored = stored_of(message);
+	struct rmsg_region *region = stored->region;
 	struct throttle *throttle = message->account;
 	uint64_t cost = message_cost(&message->header);
 
-	if (atomic_fetch_sub(&stored_of(message)->references, 1) != 1)
+	if (atomic_fetch_sub(&stored->references, 1) != 1)
 		return;
-	free(stored_of(message));
+	if (stored->released)
+		stored->released(stored->released_arg);
+	if (!stored->in_annex)
+		free(stored);
+	rmsg_region_release(region);
 	throttle_give(throttle, cost);
 }
 
@@ -56,13 +78,13 @@ int rmsg_message_retain(const struct rmsg_message *message, struct rmsg_message 
 	struct throttle *throttle = message->account;
 
 	if (message->allocated) {
-		atomic_fetch_add(&stored_of(message)->references, 1);
 		*kept = &stored_of(message)->message;
+		message_hold(*kept);
 	} else {
 		if (!message->prepaid)
 			throttle_force_take(throttle, message_cost(&message->header));
 		((struct rmsg_message *)message)->prepaid = false;
-		*kept = message_create(throttle, &message->header);
+		*kept = message_create(throttle, &message->header, NULL, NULL);
 		if (!*kept)
 			return -ENOMEM;
 		memcpy((*kept)->bytes, message->bytes, wire_header_total(&message->header));
@@ -91,7 +113,7 @@ uint16_t rmsg_message_type(const struct rmsg_message *message)
 
 enum rmsg_priority rmsg_message_priority(const struct rmsg_message *message)
 {
-	return message->header.lane + RMSG_PRIORITY_LOW;
+	return priority_of_lane(message->header.lane);
 }
 
 uint64_t rmsg_message_tid(const struct rmsg_message *message)
@@ -99,15 +121,16 @@ uint64_t rmsg_message_tid(const struct rmsg_message *message)
 	return message->header.tid;
 }
 
+struct rmsg_region *rmsg_message_region(const struct rmsg_message *message)
+{
+	return message->allocated ? stored_of(message)->region : NULL;
+}
+
 static const void *segment(const struct rmsg_message *message, unsigned int index, size_t *len)
 {
-	const uint8_t *at = message->bytes;
-
-	for (unsigned int before = 0; before < index; before++)
-		at += message->header.len[before];
 	if (len)
 		*len = message->header.len[index];
-	return at;
+	return index == 2 ? message->data : message->bytes + (index ? message->header.len[0] : 0);
 }
 
 const void *rmsg_message_front(const struct rmsg_message *message, size_t *len)

@@ -16,6 +16,8 @@ struct letter {
 	rmsg_sent_fn sent;
 	rmsg_connection_fn call;
 	void *arg;
+	/* Retained, if the send may be offered. */
+	struct rmsg_region *region;
 	uint8_t *heap_copy;
 	bool from_other_thread;
 	uint8_t inline_copy[INLINE_COPY_MAX];
@@ -62,6 +64,8 @@ static inline struct letter *make_letter(struct worker *worker, bool from_other_
 	letter->from_other_thread = from_other_thread;
 	letter->heap_copy = NULL;
 	letter->call = NULL;
+	letter->send.may_offer = false;
+	letter->send.exposure = 0;
 	return letter;
 }
 
@@ -69,6 +73,8 @@ static inline void discard(struct worker *worker, struct letter *letter)
 {
 	bool kept = false;
 
+	if (unlikely(letter->send.may_offer))
+		rmsg_region_release(letter->region);
 	if (unlikely(letter->heap_copy))
 		free(letter->heap_copy);
 	if (likely(!letter->from_other_thread)) {
@@ -167,6 +173,26 @@ static int copy_segments(struct letter *letter, size_t pieces)
 	return 0;
 }
 
+static int take_region(struct letter *letter, const struct rmsg_outgoing *message,
+		       const struct runtime *runtime)
+{
+	uint32_t threshold = runtime->settings.rdma.zero_copy_bytes;
+
+	if (message->region->pool != runtime->regions || message->data_iovcnt ||
+	    (message->data_len && !region_holds(message->region, message->data, message->data_len)))
+		return -EINVAL;
+	letter->send.may_offer =
+		threshold && message->data_len >= threshold && !(message->flags & RMSG_SEND_COPY);
+	if (letter->send.may_offer)
+		letter->region = region_retain(message->region);
+	return 0;
+}
+
+struct rmsg_region *letters_region(const struct send *send)
+{
+	return container_of(send, struct letter, send)->region;
+}
+
 /* An empty queue takes any message, or one larger than the queue could never be sent. */
 static inline int reserve(struct rmsg_connection *connection, const struct send *send,
 			  uint64_t limit)
@@ -208,6 +234,8 @@ static inline int submit(struct rmsg_connection *connection, const struct rmsg_o
 	if (unlikely(!letter))
 		return -ENOMEM;
 	code = describe(letter, message, settings->max_message_size);
+	if (!code && message->region)
+		code = take_region(letter, message, &context->runtime);
 	if (!code && message->flags & RMSG_SEND_COPY)
 		code = copy_segments(letter, MAX(message->data_iovcnt, 1));
 	if (!code)
@@ -312,7 +340,7 @@ void letters_check_room(struct rmsg_connection *connection)
 void letters_complete(struct session *session, struct send *send, enum rmsg_outcome outcome,
 		      enum rmsg_cause cause)
 {
-	struct rmsg_connection *connection = container_of(session, struct rmsg_connection, session);
+	struct rmsg_connection *connection = connection_of_session(session);
 	struct letter *letter = container_of(send, struct letter, send);
 	unsigned int lane = send->header.lane;
 	rmsg_sent_fn sent = letter->sent;

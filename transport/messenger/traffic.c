@@ -45,6 +45,21 @@ void traffic_receive(struct rmsg_connection *connection, struct wire_reader *fra
 	traffic_schedule(connection);
 }
 
+void traffic_delivered(struct rmsg_connection *connection)
+{
+	struct session *session = &connection->session;
+	uint64_t now = loop_now(connection->loop);
+
+	liveness_heard(&connection->liveness, now);
+	connection->dialler.backoff = (struct backoff){ 0 };
+	connection->last_received = now;
+	note_messages(connection, now);
+	if (session->ack_due && !session->held_bytes && !connection->interactive)
+		session->due |= SESSION_DUE_ACKS;
+	delivery_pursue(connection, false);
+	traffic_schedule(connection);
+}
+
 /* Returns whether it stopped only to let others run. */
 static bool send_frames(struct rmsg_connection *connection, struct session_news *news)
 {

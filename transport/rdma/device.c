@@ -192,6 +192,7 @@ static void on_unused(struct post *post)
 
 	loop_watch(first_loop(device), &device->events, 0);
 	loop_timer_cancel(first_loop(device), &device->rewatch);
+	region_pool_forget(runtime->regions, device);
 	destroy(device);
 	runtime_release(runtime);
 }
@@ -231,6 +232,22 @@ static int open_verbs(struct rdma_device *device)
 	return device->pd ? platform_set_nonblocking(device->verbs->async_fd) : verbs_errno(0);
 }
 
+/* A kernel driver may claim windows that its provider lacks, so one is tried. */
+static bool has_windows(const struct rdma_device *device)
+{
+	const struct ibv_device_attr *attr = &device->attr;
+	struct ibv_mw *window;
+
+	if (device->verbs->device->transport_type != IBV_TRANSPORT_IB ||
+	    !(attr->device_cap_flags & IBV_DEVICE_MEM_WINDOW_TYPE_2B) ||
+	    MIN(attr->max_qp_rd_atom, attr->max_qp_init_rd_atom) < RDMA_READS_MAX)
+		return false;
+	window = ibv_alloc_mw(device->pd, IBV_MW_TYPE_2);
+	if (window)
+		ibv_dealloc_mw(window);
+	return window;
+}
+
 static int add(struct rdma_host *host, const char *name, struct rdma_device **out)
 {
 	struct rdma_device *device = calloc(1, sizeof(*device));
@@ -248,6 +265,7 @@ static int add(struct rdma_host *host, const char *name, struct rdma_device **ou
 	numa_locate(device);
 	device->use_srq = host->runtime->settings.rdma.use_srq && device->attr.max_srq > 0 &&
 			  device->attr.max_srq_wr > RDMA_CREDIT_FLOOR;
+	device->can_expose = has_windows(device);
 	device->references = 2;
 	device->listed = true;
 	device->events = (struct watch){ .ready = on_events, .fd = device->verbs->async_fd };

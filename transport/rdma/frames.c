@@ -47,6 +47,8 @@ static void wake(struct rdma_link *rdma)
 		rdma->blocked = false;
 		rmsg_link_writable(rdma->link);
 	}
+	if (unlikely(!cds_list_empty(&rdma->reads.waiting)))
+		loop_defer(rdma->loop, &rdma->reads.issue);
 	/* After the frames, which may carry what this would have. */
 	if (rdma->probe_due || rdma->giveback_due || rdma->recall_due || rdma->notices_due ||
 	    credits_are_due(rdma))
@@ -90,6 +92,14 @@ static bool take_buffer(struct rdma_link *rdma, bool for_frame)
 	return true;
 }
 
+struct rdma_buffer *frames_take_buffer(struct rdma_link *rdma)
+{
+	struct rdma_buffer *buffer = take_buffer(rdma, true) ? rdma->lent : NULL;
+
+	rdma->lent = NULL;
+	return buffer;
+}
+
 static void write_header(struct rdma_link *rdma, uint8_t *header, bool last)
 {
 	uint32_t giveback = 0;
@@ -118,10 +128,16 @@ static void choose_signals(struct rdma_link *rdma, struct ibv_send_wr *request, 
 {
 	bool waits = rdma->buffers_held || rdma->link->linger;
 
-	if (++rdma->unsignalled < station_of(rdma)->send_queue_len / 2 && !(last && waits))
+	if (++rdma->unsignalled < station_of(rdma)->send_queue_len / 2 && !(last && waits) &&
+	    !(request->send_flags & IBV_SEND_SIGNALED))
 		return;
 	request->send_flags |= IBV_SEND_SIGNALED;
 	rdma->unsignalled = 0;
+}
+
+static bool is_send(const struct ibv_send_wr *request)
+{
+	return request->opcode == IBV_WR_SEND || request->opcode == IBV_WR_SEND_WITH_INV;
 }
 
 static void post_batch(struct rdma_link *rdma)
@@ -136,7 +152,8 @@ static void post_batch(struct rdma_link *rdma)
 		bool last = i + 1 == count;
 
 		station->requests[i].next = last ? NULL : &station->requests[i + 1];
-		write_header(rdma, (uint8_t *)(uintptr_t)station->pieces[i].addr, last);
+		if (likely(is_send(&station->requests[i])))
+			write_header(rdma, (uint8_t *)(uintptr_t)station->pieces[i].addr, last);
 		choose_signals(rdma, &station->requests[i], last);
 	}
 	station->batched = 0;
@@ -144,7 +161,6 @@ static void post_batch(struct rdma_link *rdma)
 	if (unlikely(code))
 		link_fail_errno(rdma->link, RMSG_CAUSE_LINK_FAILED, "posting a send",
 				verbs_errno(code));
-	count_up(&rdma->loop->counters, rdma_frames_sent, count);
 	for (uint32_t i = 0; i < count; i++) {
 		struct rdma_buffer **slot =
 			&rdma->in_flight[(first + i) & (station->send_queue_len - 1)];
@@ -159,48 +175,88 @@ static void post_batch(struct rdma_link *rdma)
 		loop_poll(rdma->loop, &rdma->queue->poller);
 }
 
-static void add_to_batch(struct rdma_link *rdma, enum send_kind kind, uint32_t len)
+static inline struct ibv_send_wr *add_request(struct rdma_link *rdma, enum ibv_wr_opcode opcode,
+					      struct rdma_buffer *buffer)
 {
 	struct rdma_station *station = station_of(rdma);
-	struct rdma_buffer *buffer = rdma->lent;
 	struct ibv_send_wr *request = &station->requests[station->batched];
-	struct ibv_sge *piece = &station->pieces[station->batched++];
+
+	rdma->in_flight[rdma->posted++ & (station->send_queue_len - 1)] = buffer;
+	request->wr_id = (uint64_t)rdma->posted << 32 | rdma->own.tag << 2 | RDMA_WR_SEND;
+	request->sg_list = &station->pieces[station->batched++];
+	request->opcode = opcode;
+	return request;
+}
+
+struct ibv_send_wr *frames_add_request(struct rdma_link *rdma, enum ibv_wr_opcode opcode,
+				       struct rdma_buffer *buffer)
+{
+	struct ibv_send_wr *request = add_request(rdma, opcode, buffer);
+
+	rdma->buffers_held += buffer != NULL;
+	station_of(rdma)->sent_from_buffers |= buffer != NULL;
+	/* An earlier request may have left a key to invalidate here. */
+	request->imm_data = 0;
+	request->num_sge = 0;
+	request->send_flags = 0;
+	return request;
+}
+
+static void add_to_batch(struct rdma_link *rdma, enum send_kind kind, uint32_t len)
+{
+	struct rdma_buffer *buffer = rdma->lent;
+	struct ibv_send_wr *request = add_request(rdma, IBV_WR_SEND, buffer);
 	bool is_inline = len <= rdma->max_inline;
 
 	rdma->lent = NULL;
 	rdma->credits--;
-	rdma->in_flight[rdma->posted++ & (station->send_queue_len - 1)] = buffer;
 	rdma->buffers_held += !is_inline;
-	station->sent_from_buffers |= !is_inline;
+	station_of(rdma)->sent_from_buffers |= !is_inline;
+	count_up(&rdma->loop->counters, rdma_frames_sent, 1);
 	buffer->bytes[AT_KIND] = (uint8_t)kind;
-	*piece = (struct ibv_sge){ (uintptr_t)buffer->bytes, len, buffer->lkey };
-	request->wr_id = (uint64_t)rdma->posted << 32 | rdma->own.tag << 2 | RDMA_WR_SEND;
-	request->sg_list = piece;
+	*request->sg_list = (struct ibv_sge){ (uintptr_t)buffer->bytes, len, buffer->lkey };
 	request->num_sge = 1;
-	request->opcode = IBV_WR_SEND;
 	request->send_flags = is_inline ? IBV_SEND_INLINE : 0;
+	if (unlikely(rdma->reads.spent_count)) {
+		request->opcode = IBV_WR_SEND_WITH_INV;
+		request->invalidate_rkey = rdma->reads.spent[--rdma->reads.spent_count];
+	}
 }
 
-static uint32_t send_queue_room(const struct rdma_link *rdma)
+uint32_t frames_room(const struct rdma_link *rdma)
 {
 	return station_of(rdma)->send_queue_len - (rdma->posted - rdma->completed);
 }
 
-uint8_t *frames_lend(struct rmsg_link *link)
+static inline bool prepare_frame(struct rdma_link *rdma)
 {
-	struct rdma_link *rdma = link->state;
 	struct rdma_station *station = station_of(rdma);
+	/* A link that offers needs a place for binding a window, too. */
+	uint32_t places = rdma->windows ? 3 : 2;
 
 	if (unlikely(rdma->credits < 2)) {
 		count_up(&rdma->loop->counters, rdma_credit_waits, !rdma->blocked);
 		rdma->starved_of_credits = true;
-	} else if (likely(send_queue_room(rdma) > 1 && !rdma->probe_due)) {
-		/* Posting frees the buffers of inline sends. */
-		if (unlikely(station->batched == RDMA_BATCH ||
-			     (station->batched && station->send_pool.free.count <= 1)))
-			post_batch(rdma);
-		if (likely(rdma->credits >= 2 && take_buffer(rdma, true)))
+		return false;
+	}
+	if (unlikely(frames_room(rdma) < places || rdma->probe_due))
+		return false;
+	/* Posting frees the buffers of inline sends. */
+	if (unlikely(station->batched + 2 > RDMA_BATCH ||
+		     (station->batched && station->send_pool.free.count <= 1)))
+		post_batch(rdma);
+	return likely(rdma->credits >= 2) && take_buffer(rdma, true);
+}
+
+/* A send invalidates one key, and the frame that is asked for may acknowledge them all. */
+uint8_t *frames_lend(struct rmsg_link *link)
+{
+	struct rdma_link *rdma = link->state;
+
+	while (likely(prepare_frame(rdma))) {
+		if (likely(rdma->reads.spent_count <= 1))
 			return rdma->lent->bytes + RDMA_HEADER_SIZE;
+		add_to_batch(rdma, SEND_CONTROL, RDMA_HEADER_SIZE);
 	}
 	rdma->blocked = true;
 	return NULL;
@@ -241,7 +297,7 @@ static void send_control(struct task *task)
 			(rdma->giveback_due && rdma->credits > RDMA_CREDIT_FLOOR);
 
 	rdma->giveback_due &= rdma->credits > RDMA_CREDIT_FLOOR;
-	if (!rdma_link_is_live(rdma) || !rdma->credits || !send_queue_room(rdma))
+	if (!rdma_link_is_live(rdma) || !rdma->credits || !frames_room(rdma))
 		return;
 	if (rdma->probe_due) {
 		if (take_buffer(rdma, false)) {
@@ -298,6 +354,8 @@ static void release_through(struct rdma_link *rdma, uint32_t count)
 
 void frames_sent(struct rdma_link *rdma, uint32_t count)
 {
+	if (unlikely(rdma->reads.count))
+		reads_completed(rdma, count);
 	release_through(rdma, count);
 	if (likely(rdma->link))
 		wake(rdma);
@@ -309,6 +367,7 @@ void frames_stop(struct rdma_link *rdma)
 {
 	stop_starving(rdma);
 	task_cancel(&rdma->control);
+	task_cancel(&rdma->reads.issue);
 	loop_timer_cancel(rdma->loop, &rdma->timer);
 }
 
@@ -373,6 +432,8 @@ void frames_received(struct rdma_queue *queue, uint8_t *bytes, const struct ibv_
 		return;
 	}
 	count_up(&rdma->loop->counters, rdma_frames_received, 1);
+	if (unlikely(completion->wc_flags & IBV_WC_WITH_INV))
+		windows_invalidated(rdma, completion->invalidated_rkey);
 	violation = take_header(rdma, bytes);
 	if (unlikely(!rdma_link_is_live(rdma)))
 		return;

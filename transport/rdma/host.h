@@ -29,6 +29,8 @@ struct rdma_device {
 	/* Its NUMA node, if that is known and heeded; and the completion vectors to use. */
 	int node;
 	uint32_t vectors;
+	/* It has RDMA READ without remote write access, and type 2 memory windows. */
+	bool can_expose;
 	_Atomic enum last_wqe last_wqe;
 	/* Removed or dead. Everything built on it is being released. */
 	atomic_bool gone;
@@ -99,6 +101,7 @@ struct rdma_host {
 	_Atomic uint64_t receive_buffers;
 	uint64_t memlock;
 	atomic_bool told_of_huge_pages;
+	_Atomic uint64_t next_region_warning;
 };
 
 /* host.c */

@@ -13,6 +13,7 @@ void rdma_link_init(struct rdma_link *rdma, struct rmsg_link *link,
 	rdma->loop = link->loop;
 	rdma->dialled = dialled;
 	frames_init(rdma);
+	reads_init(rdma);
 	link->state = rdma;
 	link->send_credits = &rdma->credits;
 	link->receive_credits = &rdma->granted;
@@ -143,6 +144,7 @@ void rdma_link_probed(struct rdma_link *rdma)
 	path->roce_version =
 		row->fabric == GID_FABRIC_ROCE_V2 ? 2 : row->fabric == GID_FABRIC_ROCE_V1;
 	path->mtu = rdma->mtu;
+	link->can_read = link->ops->read && rdma->device->can_expose;
 	if (link->fading)
 		rdma->connector->notify(rdma, RDMA_NOTICE_FADING);
 	rmsg_link_up(link, MIN(rdma->own.buffer_size, rdma->peer.buffer_size) - RDMA_HEADER_SIZE);

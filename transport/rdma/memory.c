@@ -83,6 +83,23 @@ static bool claim_bytes(struct rdma_host *host, size_t size, bool for_speed)
 	return false;
 }
 
+int memory_claim_region(struct rdma_host *host, size_t size, struct rmsg_error *error)
+{
+	uint64_t limit = host->runtime->settings.rdma.memory_limit;
+
+	if (claim(&host->pinned, size, size, MIN(limit, host->memlock) / 4 * 3))
+		return 0;
+	error_write(error,
+		    "%" PRIu64 " KiB is pinned, and a quarter of the limit is kept for new links",
+		    host->pinned / KIB);
+	if (host->memlock < limit)
+		memory_explain(host, -ENOMEM, error);
+	else
+		error_append(error, "; ms_async_rdma_memory_limit is %" PRIu64 " KiB. Raise it",
+			     limit / KIB);
+	return -ENOMEM;
+}
+
 static void *allocate_pages(struct rdma_host *host, size_t size)
 {
 	bool huge = host->runtime->settings.rdma.huge_pages;

@@ -76,6 +76,10 @@ void pool_destroy(struct rdma_pool *pool);
 
 /* What one device needs for that many links, spread evenly over the workers, before any borrows. */
 uint64_t memory_for_links(const struct rdma_settings *settings, uint32_t workers, uint64_t links);
+
+/* Counts a region as pinned, unless that would leave too little for new links. */
+int memory_claim_region(struct rdma_host *host, size_t size, struct rmsg_error *error);
+
 /* What one device needs before any link borrows. */
 size_t memory_baseline(const struct runtime *runtime);
 /* Tries whether the baseline of every open device can really be pinned. */

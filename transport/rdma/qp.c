@@ -6,7 +6,7 @@
 #include "transport/rdma/station.h"
 
 /* Enough for a small message with all of its headers. Devices refuse more than they can do. */
-static const uint32_t inline_sizes[] = { 192, 32, 0 };
+static const uint32_t inline_sizes[] = { 192, 96, 32, 0 };
 
 /* 4.096 µs << 14 is 67 ms. Seven tries fail a dead path in half a second; 7 would be for ever. */
 #define ACK_TIMEOUT 14
@@ -23,7 +23,7 @@ static int create(struct rdma_link *rdma)
 	const struct rdma_queue *queue = rdma->queue;
 	int code = -EINVAL;
 
-	for (size_t i = 0; i < ARRAY_SIZE(inline_sizes) && code == -EINVAL; i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(inline_sizes) && code; i++) {
 		/* An event carries this to the first loop, which must not touch the link itself. */
 		uintptr_t context = rdma->loop->index << RDMA_TAG_BITS | rdma->own.tag;
 		struct ibv_qp_init_attr init = {
@@ -40,6 +40,8 @@ static int create(struct rdma_link *rdma)
 			.qp_type = IBV_QPT_RC,
 		};
 
+		/* Some providers refuse without saying why. */
+		errno = EINVAL;
 		rdma->qp = ibv_create_qp(rdma->device->pd, &init);
 		code = rdma->qp ? 0 : verbs_errno(0);
 		rdma->max_inline = init.cap.max_inline_data;
@@ -50,6 +52,8 @@ static int create(struct rdma_link *rdma)
 static int to_init(const struct rdma_link *rdma)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT,
+				    .qp_access_flags =
+					    rdma->device->can_expose ? IBV_ACCESS_REMOTE_READ : 0,
 				    .pkey_index = rdma->pkey_index,
 				    .port_num = rdma->row.port };
 	int partition = rdma->row.fabric == GID_FABRIC_IWARP ? 0 : IBV_QP_PKEY_INDEX;
@@ -129,12 +133,14 @@ int qp_connect_to(const struct rdma_link *rdma, const struct ibv_ah_attr *addres
 		.path_mtu = (enum ibv_mtu)(IBV_MTU_256 + __builtin_ctz(rdma->mtu / 256U)),
 		.dest_qp_num = rdma->peer.qp_number,
 		.rq_psn = rdma->peer.psn,
+		.max_dest_rd_atomic = rdma->device->can_expose ? RDMA_READS_MAX : 0,
 		.min_rnr_timer = RNR_TIMER,
 		.ah_attr = *address,
 	};
 	struct ibv_qp_attr sending = {
 		.qp_state = IBV_QPS_RTS,
 		.sq_psn = rdma->own.psn,
+		.max_rd_atomic = rdma->device->can_expose ? RDMA_READS_MAX : 0,
 		.timeout = ACK_TIMEOUT,
 		.retry_cnt = RETRY_COUNT,
 		.rnr_retry = RNR_RETRY_FOR_EVER,

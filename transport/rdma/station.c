@@ -118,8 +118,10 @@ static void destroy(struct rdma_station *station)
 	loop_timer_cancel(station->loop, &station->sweep);
 	task_cancel(&station->tidy);
 	pool_destroy(&station->send_pool);
-	if (station->channel)
-		ibv_destroy_comp_channel(station->channel);
+	/* On a removed device the CQs may refuse to be destroyed, and then so does their channel.
+	 */
+	if (station->channel && ibv_destroy_comp_channel(station->channel))
+		platform_close(station->channel->fd);
 	cds_list_del(&station->entry);
 	numa_place_worker(&station->device->host->workers[station->loop->index]);
 	device_release(station->device);

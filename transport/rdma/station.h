@@ -18,6 +18,8 @@
 /* The link's header, at the start of every send. */
 #define RDMA_HEADER_SIZE 16
 #define RDMA_BATCH 32
+/* READs in flight on one link, at either end. */
+#define RDMA_READS_MAX 8
 
 /* A tag is a link's slot in its queue, under a count that tells it from the slot's earlier links.
  */
@@ -145,6 +147,27 @@ struct rdma_connector {
 	void (*free)(struct rdma_link *rdma);
 };
 
+struct read_piece {
+	struct link_read *read;
+	/* Where it lands to be copied from, or NULL. */
+	struct rdma_buffer *bounce;
+	uint32_t len;
+	/* It has arrived once this many requests have completed. */
+	uint32_t number;
+};
+
+struct rdma_reads {
+	struct cds_list_head waiting;
+	struct read_piece pieces[RDMA_READS_MAX];
+	uint32_t first;
+	uint32_t count;
+	struct task issue;
+	/* The peer's keys that have been read. Each is invalidated before any later frame is sent.
+	 */
+	uint32_t spent[WIRE_LANES * WIRE_OFFERS_PER_LANE];
+	uint32_t spent_count;
+};
+
 struct rdma_link {
 	/* NULL once closed. The rest lives on until the queue pair has drained. */
 	struct rmsg_link *link;
@@ -210,6 +233,9 @@ struct rdma_link {
 	uint32_t frames_since_sweep;
 	bool recall_due;
 	uint64_t recalled_at;
+
+	struct rdma_reads reads;
+	struct window *windows;
 
 	bool linger;
 	bool last_wqe;
@@ -294,6 +320,13 @@ bool credits_sweep(struct rdma_queue *queue, bool all);
 uint8_t *frames_lend(struct rmsg_link *link);
 void frames_commit(struct rmsg_link *link, size_t len);
 void frames_flush(struct rmsg_link *link);
+/* Free places in the send queue. */
+uint32_t frames_room(const struct rdma_link *rdma);
+/* A send buffer for a READ to land in. NULL until there is one; the link is woken then. */
+struct rdma_buffer *frames_take_buffer(struct rdma_link *rdma);
+/* Adds a request that is no send to the batch. `buffer`, which may be NULL, is freed after it. */
+struct ibv_send_wr *frames_add_request(struct rdma_link *rdma, enum ibv_wr_opcode opcode,
+				       struct rdma_buffer *buffer);
 void frames_init(struct rdma_link *rdma);
 /* For a connector that has no carrier of its own for notices. */
 void frames_notify(struct rdma_link *rdma, enum rdma_notice notice);
@@ -304,6 +337,28 @@ void frames_received(struct rdma_queue *queue, uint8_t *bytes, const struct ibv_
 void frames_stop(struct rdma_link *rdma);
 void frames_release(struct rdma_link *rdma);
 struct rdma_link *queue_link_by_qp(const struct rdma_queue *queue, uint32_t qp_number);
+
+/* registration.c */
+
+/* NULL until the region has been registered with the link's device, which this then sets going. */
+struct ibv_mr *registration_find(struct rdma_link *rdma, struct rmsg_region *region);
+
+/* windows.c */
+
+enum wire_exposure windows_expose(struct rmsg_link *link, struct rmsg_region *region,
+				  const void *bytes, uint32_t len, uint32_t *number, uint32_t *key);
+void windows_withdraw(struct rmsg_link *link, uint32_t number);
+void windows_invalidated(struct rdma_link *rdma, uint32_t key);
+void windows_release(struct rdma_link *rdma);
+
+/* reads.c */
+
+void reads_init(struct rdma_link *rdma);
+void reads_begin(struct rmsg_link *link, struct link_read *read);
+/* This many of the link's requests have completed. */
+void reads_completed(struct rdma_link *rdma, uint32_t count);
+/* The device has let go of every read. */
+void reads_release(struct rdma_link *rdma);
 
 /* path.c */
 

@@ -20,10 +20,12 @@
 static bool destroy_qp(struct rdma_link *rdma)
 {
 	queue_drain(rdma->queue);
+	windows_release(rdma);
 	if (ibv_destroy_qp(rdma->qp) && !rdma->device->gone &&
 	    ++rdma->destroy_attempts < DESTROY_ATTEMPTS)
 		return false;
 	queue_drain(rdma->queue);
+	reads_release(rdma);
 	frames_release(rdma);
 	count_down(&rdma->loop->counters, rdma_qps, 1);
 	return true;

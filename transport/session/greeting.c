@@ -56,6 +56,7 @@ void session_join(struct session *session, const struct wire_hello *greeting)
 	session_unlink(session);
 	session->peer_cookie = greeting->cookie;
 	session->peer_nonce = greeting->nonce;
+	session->offers = greeting->features & WIRE_FEATURE_OFFERS;
 	session->peer_max_message = greeting->max_message;
 	session_note_generation(session, greeting->generation);
 	session->open_generation = session->generation;

@@ -28,13 +28,14 @@ static struct rmsg_message *take_first(struct session *session, struct in_lane *
 	struct rmsg_message *message = lane->first;
 
 	lane->first = message->next;
+	lane->reads -= message->reading;
 	session->held_bytes -= cost_of(&message->header);
 	return message;
 }
 
 static void deliver_waiting(struct session *session, struct in_lane *lane)
 {
-	while (lane->first && deliver(session, lane->first))
+	while (lane->first && !lane->first->reading && deliver(session, lane->first))
 		session->hooks->release(session, take_first(session, lane));
 }
 
@@ -42,6 +43,15 @@ void session_deliver_held(struct session *session)
 {
 	for (unsigned int index = WIRE_LANES; index--;)
 		deliver_waiting(session, &session->in[index]);
+}
+
+void session_fetched(struct session *session, struct rmsg_message *message)
+{
+	struct in_lane *lane = &session->in[message->header.lane];
+
+	message->reading = false;
+	lane->reads--;
+	deliver_waiting(session, lane);
 }
 
 static void drop_undelivered(struct session *session, struct in_lane *lane)
@@ -89,7 +99,7 @@ void session_drop_held(struct session *session)
 int session_declined_lane(const struct session *session)
 {
 	for (int index = WIRE_LANES; index--;)
-		if (session->in[index].wanted)
+		if (session->in[index].wanted && !session->in[index].first)
 			return index;
 	return -1;
 }
@@ -102,15 +112,8 @@ void session_resume(struct session *session, unsigned int index, uint32_t window
 	session->resume_due |= lane_bit(index);
 }
 
-static void fill(struct session *session, struct in_lane *lane, const struct wire_record *record)
+static void enqueue(struct session *session, struct in_lane *lane, struct rmsg_message *message)
 {
-	struct rmsg_message *message = lane->partial;
-
-	memcpy(message->bytes + lane->offset, record->payload, record->arg);
-	lane->offset += record->arg;
-	if (lane->offset < wire_header_total(&message->header))
-		return;
-	lane->partial = NULL;
 	message->next = NULL;
 	if (lane->first)
 		lane->last->next = message;
@@ -118,15 +121,51 @@ static void fill(struct session *session, struct in_lane *lane, const struct wir
 		lane->first = message;
 	lane->last = message;
 	session->held_bytes += cost_of(&message->header);
-	deliver_waiting(session, lane);
+}
+
+static void fill(struct session *session, struct in_lane *lane, const struct wire_record *record)
+{
+	struct rmsg_message *message = lane->partial;
+	uint32_t head = message->header.len[0] + message->header.len[1];
+	uint32_t part = lane->offset < head ? MIN(record->arg, head - lane->offset) : 0;
+
+	if (part)
+		memcpy(message->bytes + lane->offset, record->payload, part);
+	if (part < record->arg)
+		memcpy(message->data + (lane->offset + part - head), record->payload + part,
+		       record->arg - part);
+	lane->offset += record->arg;
+	if (record->kind == WIRE_OFFER) {
+		lane->partial = NULL;
+		lane->reads++;
+		message->reading = true;
+		enqueue(session, lane, message);
+		session->hooks->fetch(session, message, &record->remote);
+	} else if (lane->offset == wire_header_total(&message->header)) {
+		lane->partial = NULL;
+		enqueue(session, lane, message);
+		deliver_waiting(session, lane);
+	}
 }
 
 static bool deliver_in_place(struct session *session, const struct wire_record *record)
 {
+	uint8_t *bytes = (uint8_t *)record->payload;
 	struct rmsg_message message = { .header = record->header,
-					.bytes = (uint8_t *)record->payload };
+					.bytes = bytes,
+					.data = bytes + record->header.len[0] +
+						record->header.len[1] };
 
 	return deliver(session, &message);
+}
+
+static bool is_valid_offer(const struct session *session, const struct wire_record *record)
+{
+	const struct wire_header *header = &record->header;
+
+	return session->offers && header->len[2] &&
+	       record->arg == (uint64_t)header->len[0] + header->len[1] &&
+	       session->in[header->lane].reads < WIRE_OFFERS_PER_LANE;
 }
 
 /* Anything but the next message in order: a duplicate, or one behind a message that was declined.
@@ -154,6 +193,8 @@ const char *inbound_message(struct session *session, const struct wire_record *r
 		return "it sent a message whose fragments do not add up";
 	if (unlikely(ahead))
 		return pass_over(session, lane, ahead);
+	if (unlikely(record->kind == WIRE_OFFER) && !is_valid_offer(session, record))
+		return "it made an offer that it may not";
 	if (unlikely(lane->wanted))
 		return "it sent a message again without being asked";
 	lane->declined = lane->skipping = false;
@@ -161,8 +202,8 @@ const char *inbound_message(struct session *session, const struct wire_record *r
 		lane->expected++;
 		return NULL;
 	}
-	if (!session->held_bytes || session->held_bytes + session_cost(total) <= SESSION_HOLD_BYTES)
-		lane->partial = session->hooks->allocate(session, &record->header);
+	lane->partial =
+		session->hooks->allocate(session, &record->header, record->kind == WIRE_OFFER);
 	if (!lane->partial) {
 		decline(session, record->header.lane, session_cost(total));
 		return NULL;

@@ -13,13 +13,20 @@ static inline uint8_t lane_bit(unsigned int index)
 
 static inline bool outbound_can_send(const struct out_lane *lane)
 {
-	return lane->cursor && !lane->held && (lane->offset || lane->in_flight < lane->window);
+	if (!lane->cursor || lane->held)
+		return false;
+	/* After a rewind, the offers that are open lie ahead, and no acknowledgement would free
+	 * one. */
+	return lane->offset || (lane->in_flight < lane->window &&
+				(lane->offers < WIRE_OFFERS_PER_LANE || lane->next < lane->begun));
 }
 
 void outbound_init(struct session *session, unsigned int index);
 /* Completes a lane's sends, after the lane itself has been started afresh. */
 void outbound_fail(struct session *session, const struct out_lane *old, enum rmsg_cause cause);
 void outbound_rewind(struct session *session, unsigned int index, uint64_t number, uint64_t window);
+/* The link is going: closes what it had opened to the peer. */
+void outbound_withdraw(struct session *session, unsigned int index);
 /* Returns whether it wrote anything. */
 bool outbound_fill(struct session *session, unsigned int index, struct wire_writer *frame);
 const char *outbound_ack(struct session *session, unsigned int index, uint64_t count);

@@ -58,6 +58,22 @@ void outbound_rewind(struct session *session, unsigned int index, uint64_t numbe
 	lane->held = false;
 }
 
+static void withdraw(struct session *session, struct out_lane *lane, struct send *send)
+{
+	session->hooks->withdraw(session, send);
+	send->exposure = 0;
+	lane->offers--;
+}
+
+void outbound_withdraw(struct session *session, unsigned int index)
+{
+	struct out_lane *lane = &session->out[index];
+
+	for (struct send *send = lane->head; lane->offers; send = send->next)
+		if (send->exposure)
+			withdraw(session, lane, send);
+}
+
 /* Copies the next `len` bytes of the message under the cursor. */
 static void gather(struct out_lane *lane, uint8_t *to, size_t len)
 {
@@ -126,17 +142,86 @@ static bool can_begin(const struct wire_writer *frame, uint32_t total)
 	       (total > capacity - WIRE_MESSAGE_SIZE - control && wire_fits(frame, 1));
 }
 
-static uint32_t put_start(struct session *session, struct out_lane *lane, struct wire_writer *frame)
+static void note_start(struct session *session, struct out_lane *lane)
 {
-	const struct send *send = lane->cursor;
-	uint32_t here = (uint32_t)MIN(send->total, frame->room - WIRE_MESSAGE_SIZE);
-
-	wire_put_message(frame, &send->header, lane->next, here);
 	if (likely(lane->next == lane->begun))
 		lane->begun++;
 	else
 		count_up(session->counters, messages_replayed, 1);
-	return here;
+}
+
+static bool put_start(struct session *session, struct out_lane *lane, struct wire_writer *frame)
+{
+	const struct send *send = lane->cursor;
+	uint32_t here;
+
+	if (!can_begin(frame, send->total))
+		return false;
+	here = (uint32_t)MIN(send->total, frame->room - WIRE_MESSAGE_SIZE);
+	wire_put_message(frame, &send->header, lane->next, here);
+	note_start(session, lane);
+	gather(lane, wire_put_payload(frame, here), here);
+	return true;
+}
+
+/* On success the whole message counts as sent, though only its front and middle are. */
+static enum wire_exposure put_offer(struct session *session, struct out_lane *lane,
+				    struct wire_writer *frame)
+{
+	struct send *send = lane->cursor;
+	uint32_t here = send->total - send->header.len[2];
+	bool was_open = send->exposure;
+	enum wire_exposure exposure;
+	struct wire_remote remote;
+
+	if (!session->offers || here > SESSION_OFFER_HEAD_MAX ||
+	    (!was_open && lane->offers == WIRE_OFFERS_PER_LANE))
+		return WIRE_EXPOSURE_REFUSED;
+	if (!wire_fits(frame, here + WIRE_OFFER_SIZE - WIRE_MESSAGE_SIZE))
+		return WIRE_EXPOSURE_LATER;
+	exposure = session->hooks->expose(session, send, &remote);
+	if (exposure != WIRE_EXPOSURE_OPEN)
+		return exposure;
+	lane->offers += !was_open;
+	wire_put_offer(frame, &send->header, lane->next, &remote);
+	note_start(session, lane);
+	gather(lane, wire_put_payload(frame, here), here);
+	lane->offset = send->total;
+	return WIRE_EXPOSURE_OPEN;
+}
+
+static bool put_fragment(struct out_lane *lane, struct wire_writer *frame)
+{
+	const struct send *send = lane->cursor;
+	uint32_t here;
+
+	if (!wire_fits(frame, 1))
+		return false;
+	here = (uint32_t)MIN(send->total - lane->offset, frame->room - WIRE_RECORD_SIZE);
+	wire_put_record(frame, WIRE_FRAGMENT, send->header.lane, here, 0);
+	gather(lane, wire_put_payload(frame, here), here);
+	return true;
+}
+
+/* Writes as much as it can of the message under the cursor. Returns whether that was anything. */
+static bool put_next(struct session *session, struct out_lane *lane, struct wire_writer *frame)
+{
+	const struct send *send = lane->cursor;
+
+	if (lane->offset)
+		return put_fragment(lane, frame);
+	/* One a frame: its callback may queue another like it. */
+	if (unlikely(send->total > session->peer_max_message) && lane->next == lane->begun) {
+		refuse_oversize(session, send->header.lane);
+		return false;
+	}
+	if (unlikely(send->may_offer)) {
+		enum wire_exposure exposure = put_offer(session, lane, frame);
+
+		if (exposure != WIRE_EXPOSURE_REFUSED)
+			return exposure == WIRE_EXPOSURE_OPEN;
+	}
+	return put_start(session, lane, frame);
 }
 
 bool outbound_fill(struct session *session, unsigned int index, struct wire_writer *frame)
@@ -144,28 +229,10 @@ bool outbound_fill(struct session *session, unsigned int index, struct wire_writ
 	struct out_lane *lane = &session->out[index];
 	bool wrote = false;
 
-	while (outbound_can_send(lane)) {
+	while (outbound_can_send(lane) && put_next(session, lane, frame)) {
 		const struct send *send = lane->cursor;
-		uint32_t here;
 
-		if (lane->offset) {
-			if (!wire_fits(frame, 1))
-				break;
-			here = (uint32_t)MIN(send->total - lane->offset,
-					     frame->room - WIRE_RECORD_SIZE);
-			wire_put_record(frame, WIRE_FRAGMENT, index, here, 0);
-		} else if (unlikely(send->total > session->peer_max_message) &&
-			   lane->next == lane->begun) {
-			/* One a frame: its callback may queue another like it. */
-			refuse_oversize(session, index);
-			break;
-		} else if (can_begin(frame, send->total)) {
-			here = put_start(session, lane, frame);
-		} else {
-			break;
-		}
 		wrote = true;
-		gather(lane, wire_put_payload(frame, here), here);
 		if (lane->offset < send->total)
 			break;
 		lane->in_flight += session_cost(send->total);
@@ -200,6 +267,8 @@ const char *outbound_ack(struct session *session, unsigned int index, uint64_t c
 		lane->head = send->next;
 		if (!lane->head)
 			lane->tail = &lane->head;
+		if (unlikely(send->exposure))
+			withdraw(session, lane, send);
 		session->hooks->complete(session, send, RMSG_ACKNOWLEDGED, RMSG_CAUSE_NONE);
 	}
 	return NULL;

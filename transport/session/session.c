@@ -19,6 +19,7 @@ void session_unlink(struct session *session)
 {
 	for (unsigned int lane = 0; lane < WIRE_LANES; lane++) {
 		inbound_clear(session, lane);
+		outbound_withdraw(session, lane);
 		outbound_rewind(session, lane, session->out[lane].acked, session->limits.window);
 	}
 	session->ack_due = session->hold_due = session->resume_due = session->due = 0;
@@ -78,7 +79,7 @@ void session_receive(struct session *session, struct wire_reader *frame, struct 
 	while (!violation && (found = wire_next(frame, &record))) {
 		if (unlikely(found < 0 || news->goodbye)) {
 			violation = "it sent a malformed frame";
-		} else if (likely(record.kind == WIRE_MESSAGE)) {
+		} else if (likely(record.kind == WIRE_MESSAGE) || record.kind == WIRE_OFFER) {
 			news->messages = true;
 			violation = inbound_message(session, &record);
 		} else if (record.kind == WIRE_FRAGMENT) {

@@ -19,6 +19,9 @@
 /* The most that waits in the receiver's memory for a pause to end, large messages aside. */
 #define SESSION_HOLD_BYTES 65536
 
+/* The longest front and middle that go with an offer. It fits the smallest frame of RDMA. */
+#define SESSION_OFFER_HEAD_MAX 3584
+
 struct session;
 
 /* A message to send. Its bytes are the front, the middle and then the pieces. */
@@ -26,6 +29,10 @@ struct send {
 	struct send *next;
 	struct wire_header header;
 	uint32_t total;
+	/* Its data is one piece that may be offered; and the link's number for the opening, or 0.
+	 */
+	bool may_offer;
+	uint32_t exposure;
 	const uint8_t *front;
 	const uint8_t *middle;
 	const struct iovec *pieces;
@@ -34,9 +41,12 @@ struct send {
 /* A received message. One that outlives its frame comes from the `allocate` hook. */
 struct rmsg_message {
 	struct wire_header header;
-	/* Front, middle and data, end to end. */
+	/* The front and the middle, end to end. */
 	uint8_t *bytes;
+	uint8_t *data;
 	bool allocated;
+	/* The link has yet to finish reading the data. */
+	bool reading;
 	struct rmsg_message *next;
 	/* Whose bytes these count as; the session does not look. */
 	void *account;
@@ -49,7 +59,16 @@ struct session_hooks {
 	/* Returns false if the message cannot be taken now. */
 	bool (*deliver)(struct session *session, struct rmsg_message *message);
 	/* A message of this shape, with room for its bytes. NULL declines it. */
-	struct rmsg_message *(*allocate)(struct session *session, const struct wire_header *header);
+	struct rmsg_message *(*allocate)(struct session *session, const struct wire_header *header,
+					 bool offered);
+	/* These three are used only on a link with WIRE_FEATURE_OFFERS. `fetch` ends in
+	 * session_fetched(). */
+	void (*fetch)(struct session *session, struct rmsg_message *message,
+		      const struct wire_remote *remote);
+	enum wire_exposure (*expose)(struct session *session, struct send *send,
+				     struct wire_remote *remote);
+	/* When it returns, the peer can no longer read the data. */
+	void (*withdraw)(struct session *session, struct send *send);
 	void (*release)(struct session *session, struct rmsg_message *message);
 	void (*complete)(struct session *session, struct send *send, enum rmsg_outcome outcome,
 			 enum rmsg_cause cause);
@@ -73,6 +92,8 @@ struct out_lane {
 	/* Of the sends before `cursor`. */
 	uint64_t in_flight;
 	uint64_t window;
+	/* Sends that are open to the peer. */
+	uint32_t offers;
 	bool held;
 };
 
@@ -91,6 +112,8 @@ struct in_lane {
 	/* What it counts for, until it has been asked for again; then 0. */
 	uint64_t wanted;
 	uint32_t resume_window;
+	/* Messages that are being read. */
+	uint32_t reads;
 };
 
 struct session_limits {
@@ -105,6 +128,8 @@ struct session {
 	struct counters *counters;
 	struct session_limits limits;
 	uint32_t peer_max_message;
+	/* The link has WIRE_FEATURE_OFFERS. */
+	bool offers;
 
 	/* Each end names its side of the session. The peer's cookie is 0 until a handshake. */
 	uint64_t cookie;
@@ -198,9 +223,11 @@ bool session_has_undelivered(const struct session *session);
 bool session_holds_messages(const struct session *session);
 /* Delivers the messages that have been waiting, for as long as they are taken. */
 void session_deliver_held(struct session *session);
-/* Drops them instead, to be sent again. */
+/* A message's data has been read. */
+void session_fetched(struct session *session, struct rmsg_message *message);
+/* Drops the messages that have been waiting, to be sent again. */
 void session_drop_held(struct session *session);
-/* The most urgent lane that has declined a message and not yet asked for it again, or -1. */
+/* The most urgent lane that has declined a message and is ready to ask for it again, or -1. */
 int session_declined_lane(const struct session *session);
 /* Asks for it again. The peer may send `window` bytes before it waits for acknowledgements. */
 void session_resume(struct session *session, unsigned int index, uint32_t window);

@@ -16,6 +16,20 @@ static uint32_t header_crc(const uint8_t *table, size_t table_len, unsigned int 
 	return checks & WIRE_CHECK_HEADER ? crc32c(0, table, table_len + AT_HEADER_CRC) : 0;
 }
 
+void wire_put_offer(struct wire_writer *writer, const struct wire_header *header, uint64_t number,
+		    const struct wire_remote *remote)
+{
+	uint8_t *record = writer->record;
+
+	wire_put_message(writer, header, number, header->len[0] + header->len[1]);
+	record[0] = WIRE_OFFER;
+	put64(record + 32, remote->address);
+	put32(record + 40, remote->key);
+	put32(record + 44, remote->crc);
+	writer->record = record + WIRE_OFFER_SIZE;
+	writer->room -= WIRE_OFFER_SIZE - WIRE_MESSAGE_SIZE;
+}
+
 size_t wire_end(struct wire_writer *writer, unsigned int flags, unsigned int checks)
 {
 	size_t table_len = (size_t)(writer->record - writer->table);

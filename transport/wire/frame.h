@@ -14,7 +14,10 @@
 #define WIRE_SEGMENTS 3
 #define WIRE_TRAILER_SIZE 12
 #define WIRE_MESSAGE_SIZE 32
+#define WIRE_OFFER_SIZE 48
 #define WIRE_RECORD_SIZE 16
+/* The most offers of one lane that may be unacknowledged. */
+#define WIRE_OFFERS_PER_LANE 16
 #define WIRE_TABLE_MAX 16384
 
 enum wire_kind {
@@ -30,6 +33,8 @@ enum wire_kind {
 	WIRE_KEEPALIVE_ACK = 7,
 	/* The last record on a link. `arg` is an enum rmsg_cause. */
 	WIRE_GOODBYE = 8,
+	/* A message whose data is not sent, but is there to be read. */
+	WIRE_OFFER = 9,
 	WIRE_HELLO = 16,
 	WIRE_WELCOME = 17,
 	WIRE_REJECT = 18,
@@ -57,6 +62,22 @@ struct wire_header {
 	uint8_t lane;
 };
 
+/* Where an offered message's data is. The checksum is 0 unless the link checks data. */
+struct wire_remote {
+	uint64_t address;
+	uint32_t key;
+	uint32_t crc;
+};
+
+/* Whether data could be opened to the peer. */
+enum wire_exposure {
+	WIRE_EXPOSURE_OPEN,
+	/* Not in this frame. */
+	WIRE_EXPOSURE_LATER,
+	/* Send it instead. */
+	WIRE_EXPOSURE_REFUSED,
+};
+
 struct wire_record {
 	enum wire_kind kind;
 	/* Only `lane` is set, unless this is a message. */
@@ -66,6 +87,7 @@ struct wire_record {
 	/* In a message, the low 32 bits of its number. */
 	uint64_t value;
 	const uint8_t *payload;
+	struct wire_remote remote;
 };
 
 struct wire_writer {
@@ -102,11 +124,12 @@ static inline bool wire_is_empty(const struct wire_writer *writer)
 	return writer->record == writer->table;
 }
 
-/* Whether any one record fits, with this much payload. */
+/* Whether a message's record fits, with this much payload. The table always has room for an offer.
+ */
 static inline bool wire_fits(const struct wire_writer *writer, size_t payload)
 {
 	return writer->room >= WIRE_MESSAGE_SIZE + payload &&
-	       writer->record <= writer->table + WIRE_TABLE_MAX - WIRE_MESSAGE_SIZE;
+	       writer->record <= writer->table + WIRE_TABLE_MAX - WIRE_OFFER_SIZE;
 }
 
 static inline void wire_put_record(struct wire_writer *writer, enum wire_kind kind,
@@ -136,6 +159,10 @@ static inline void wire_put_message(struct wire_writer *writer, const struct wir
 	writer->room -= WIRE_MESSAGE_SIZE;
 }
 
+/* Its payload is the front and the middle. */
+void wire_put_offer(struct wire_writer *writer, const struct wire_header *header, uint64_t number,
+		    const struct wire_remote *remote);
+
 /* Returns where the caller must write the payload of the record that it has just put. */
 static inline uint8_t *wire_put_payload(struct wire_writer *writer, size_t len)
 {
@@ -154,7 +181,7 @@ int wire_open(struct wire_reader *reader, const uint8_t *frame, size_t len, unsi
 
 static inline bool wire_has_payload(enum wire_kind kind)
 {
-	return kind <= WIRE_FRAGMENT || kind >= WIRE_HELLO;
+	return kind <= WIRE_FRAGMENT || kind >= WIRE_OFFER;
 }
 
 /* 1, 0 at the end, or -EPROTO. Checks that the record lies within the frame, not what it says. */
@@ -171,7 +198,7 @@ static inline int wire_next(struct wire_reader *reader, struct wire_record *reco
 	record->value = get64(at + 8);
 	record->payload = reader->payload;
 	reader->record += WIRE_RECORD_SIZE;
-	if (record->kind == WIRE_MESSAGE) {
+	if (record->kind == WIRE_MESSAGE || record->kind == WIRE_OFFER) {
 		if (left < WIRE_MESSAGE_SIZE)
 			return -EPROTO;
 		record->header.type = get16(at + 2);
@@ -181,6 +208,13 @@ static inline int wire_next(struct wire_reader *reader, struct wire_record *reco
 		record->header.len[1] = get32(at + 24);
 		record->header.len[2] = get32(at + 28);
 		reader->record = at + WIRE_MESSAGE_SIZE;
+	}
+	if (record->kind == WIRE_OFFER) {
+		if (left < WIRE_OFFER_SIZE)
+			return -EPROTO;
+		record->remote =
+			(struct wire_remote){ get64(at + 32), get32(at + 40), get32(at + 44) };
+		reader->record = at + WIRE_OFFER_SIZE;
 	}
 	if (wire_has_payload(record->kind)) {
 		if (record->arg > (size_t)(reader->table - reader->payload))

@@ -12,6 +12,11 @@
 
 #define WIRE_GREETING_MAX 1024
 
+enum wire_features {
+	/* This end of the link can read, and be read from. */
+	WIRE_FEATURE_OFFERS = 1,
+};
+
 enum wire_mode {
 	WIRE_MODE_LOSSY = 0,
 	/* A lossless client and a stateful server. */

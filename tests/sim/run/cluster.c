@@ -310,6 +310,7 @@ void cluster_end(void)
 void totals_add_world(void)
 {
 	totals->steps += sim_stats()->steps;
+	totals->reads += sim_stats()->reads;
 	totals->rdma_frames += sim_stats()->rdma_frames;
 	totals->tcp_bytes += sim_stats()->tcp_bytes;
 	totals->lost_buffers += sim_stats()->lost_buffers;

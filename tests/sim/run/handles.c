@@ -258,12 +258,15 @@ static void on_closed(void *arg, struct rmsg_connection *connection, enum rmsg_c
 		handle->open_calls);
 	handle_check_end(handle, cause);
 	handle->closed = true;
+	rmsg_region_release(handle->region);
+	handle->region = NULL;
 	handle_indulge(handle);
 }
 
 const struct rmsg_dispatcher handle_dispatcher = {
 	.size = sizeof(handle_dispatcher),
 	.message = on_message,
+	.place = ledger_place,
 	.connect = on_open,
 	.accept = on_open,
 	.fault = on_fault,

@@ -14,9 +14,10 @@ static size_t tid_of(const struct record *record)
 	return (size_t)(record - run.records);
 }
 
+static uint8_t text[MESSAGE_MAX + RECORDS_MAX * STRIDE];
+
 static const uint8_t *content(const struct record *record)
 {
-	static uint8_t text[MESSAGE_MAX + RECORDS_MAX * STRIDE];
 	static uint32_t state;
 
 	for (size_t i = state ? sizeof(text) : 0; i < sizeof(text); i++) {
@@ -24,6 +25,11 @@ static const uint8_t *content(const struct record *record)
 		text[i] = (uint8_t)(state >> 24);
 	}
 	return text + tid_of(record) * STRIDE;
+}
+
+static const uint8_t *data_in_text(const struct record *record)
+{
+	return content(record) + record->lens[0] + record->lens[1];
 }
 
 static uint32_t total_of(const struct record *record)
@@ -79,6 +85,8 @@ static void on_sent(void *arg, enum rmsg_outcome outcome, enum rmsg_cause cause)
 		handle_check_end(handle, cause);
 	require(outcome != RMSG_NEVER_SENT || !record->to, "m%zu was delivered, yet never sent",
 		tid_of(record));
+	require(!sim_is_exposed(data_in_text(record), record->lens[2]),
+		"m%zu completed, and the peer can still read it", tid_of(record));
 	record->completed = true;
 	record->outcome = outcome;
 	record->cause = cause;
@@ -91,11 +99,25 @@ static void on_sent(void *arg, enum rmsg_outcome outcome, enum rmsg_cause cause)
 	handle_indulge(handle);
 }
 
+static bool has_region(struct handle *handle)
+{
+	if (!handle->region && !handle->closed && !handle->daemon->stopping)
+		rmsg_region_register(handle->daemon->context, text, sizeof(text), NULL, NULL,
+				     &handle->region);
+	return handle->region;
+}
+
 static void split_data(struct record *record, struct rmsg_outgoing *message)
 {
 	uint8_t *at = record->bytes + record->lens[0] + record->lens[1];
 	size_t left = record->lens[2];
 
+	if (run.registers && !sim_one_in(4) && has_region(record->from)) {
+		message->data = data_in_text(record);
+		message->data_len = left;
+		message->region = record->from->region;
+		return;
+	}
 	if (sim_one_in(2)) {
 		message->data = at;
 		message->data_len = left;
@@ -116,8 +138,9 @@ static void split_data(struct record *record, struct rmsg_outgoing *message)
 
 static struct rmsg_outgoing compose(struct record *record, uint32_t size)
 {
-	uint32_t front = sim_one_in(3) ? 0 : (uint32_t)sim_between(0, size);
-	uint32_t middle = sim_one_in(3) ? (uint32_t)sim_between(0, size - front) : 0;
+	uint32_t head = run.registers ? MIN(size / 2, 4000) : size;
+	uint32_t front = sim_one_in(3) ? 0 : (uint32_t)sim_between(0, head);
+	uint32_t middle = sim_one_in(3) ? (uint32_t)sim_between(0, head - front) : 0;
 	uint8_t *bytes = memcpy(sim_alloc(size), content(record), size);
 	struct rmsg_outgoing message = {
 		.size = sizeof(message),
@@ -241,6 +264,29 @@ void ledger_receive(struct handle *handle, const struct rmsg_message *message)
 	check_no_gap(record);
 	record->to = handle;
 	*last = record;
+}
+
+static void release_region(void *region)
+{
+	rmsg_region_release(region);
+}
+
+/* If `released` does not come exactly once, the region leaks or is freed twice. */
+void ledger_place(void *arg, struct rmsg_connection *connection, struct rmsg_placement *placement)
+{
+	const struct daemon *daemon = arg;
+	size_t offset = sim_between(0, 100);
+
+	(void)connection;
+	require(placement->tid < run.record_count &&
+			placement->data_len == run.records[placement->tid].lens[2],
+		"a place is wanted for a message that nobody sent");
+	if (!run.registers || !sim_one_in(3) ||
+	    rmsg_region_alloc(daemon->context, offset + placement->data_len, &placement->region))
+		return;
+	placement->data = (uint8_t *)rmsg_region_bytes(placement->region, NULL) + offset;
+	placement->released = release_region;
+	placement->released_arg = placement->region;
 }
 
 void ledger_keep(struct daemon *daemon, const struct rmsg_message *message)

@@ -103,10 +103,10 @@ static int report(unsigned int failures)
 	printf("%" PRIu64 " runs, %u failed: %" PRIu64 " steps; sends: %" PRIu64
 	       " acknowledged, %" PRIu64 " failed; %" PRIu64 " link faults, %" PRIu64
 	       " resets, %" PRIu64 " failed calls; %" PRIu64 " RDMA frames, %" PRIu64
-	       " lost buffers, %" PRIu64 " TCP bytes\n",
+	       " reads, %" PRIu64 " lost buffers, %" PRIu64 " TCP bytes\n",
 	       progress->runs, failures, totals->steps, totals->acknowledged, totals->failed,
 	       totals->link_faults, totals->resets, totals->failed_calls, totals->rdma_frames,
-	       totals->lost_buffers, totals->tcp_bytes);
+	       totals->reads, totals->lost_buffers, totals->tcp_bytes);
 	return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 

@@ -113,6 +113,8 @@ static void configure(struct node *node)
 	for (size_t i = 0; i < ARRAY_SIZE(choices); i++)
 		if (sim_one_in(2))
 			node_set(node, choices[i].option, pick(choices[i].values));
+	if (run.registers && !sim_one_in(8))
+		node_set(node, "ms_async_rdma_zero_copy_bytes", sim_one_in(2) ? "1" : "3000");
 	if (sim_one_in(8))
 		node_set(node, "ms_max_message_size", "10000");
 	if (run.short_timeouts && sim_one_in(2))
@@ -139,6 +141,7 @@ static void choose_manner(void)
 	run.short_timeouts = sim_one_in(6);
 	run.injecting = sim_one_in(10);
 	run.disturbed = run.injecting;
+	run.registers = sim_one_in(2);
 	run.checksums = !sim_one_in(5);
 	run.largest = sim_one_in(40) ? MESSAGE_MAX : pick(largest);
 	/* A message is replayed whole, so it must fit between two injected failures. */

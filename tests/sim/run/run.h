@@ -80,6 +80,8 @@ struct handle {
 	unsigned int grace;
 	unsigned int open_sends;
 	unsigned int open_calls;
+	/* Over the text that messages are cut from. NULL until one is sent from there. */
+	struct rmsg_region *region;
 	struct record *last_sent[LANES];
 	struct record *last_delivered[LANES];
 };
@@ -111,6 +113,8 @@ struct run {
 	bool short_timeouts;
 	bool injecting;
 	bool checksums;
+	/* Messages are sent from, and placed in, registered regions. */
+	bool registers;
 	bool ipv6;
 	/* Every pair can use RDMA and may, so in the end every link must. */
 	bool rdma_expected;
@@ -154,6 +158,7 @@ struct totals {
 	uint64_t link_faults;
 	uint64_t resets;
 	uint64_t rdma_frames;
+	uint64_t reads;
 	uint64_t tcp_bytes;
 	uint64_t lost_buffers;
 	uint64_t failed_calls;
@@ -200,6 +205,7 @@ uint32_t ledger_random_size(void);
 /* NULL if the send was not accepted. */
 struct record *ledger_send(struct handle *handle, unsigned int lane, uint32_t size);
 void ledger_receive(struct handle *handle, const struct rmsg_message *message);
+void ledger_place(void *arg, struct rmsg_connection *connection, struct rmsg_placement *placement);
 void ledger_keep(struct daemon *daemon, const struct rmsg_message *message);
 void ledger_release_one(void);
 

@@ -127,6 +127,8 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 	context->ibv.ops.post_srq_recv = receive_post_shared;
 	context->ibv.ops.post_recv = receive_post;
 	context->ibv.ops.post_send = send_post;
+	context->ibv.ops.alloc_mw = window_alloc;
+	context->ibv.ops.dealloc_mw = window_dealloc;
 	context->async.blocking = true;
 	CDS_INIT_LIST_HEAD(&context->events);
 	cds_list_add_tail(&context->in_device, &own->contexts);
@@ -169,6 +171,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 		.max_cqe = (int)model->max_cqe,
 		.max_mr = 1 << 20,
 		.max_pd = 1 << 18,
+		.device_cap_flags = model->windows ? IBV_DEVICE_MEM_WINDOW_TYPE_2B : 0,
 		.max_qp_rd_atom = 16,
 		.max_qp_init_rd_atom = 16,
 		.max_srq = model->max_srq_wr ? 1 << 18 : 0,

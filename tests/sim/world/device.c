@@ -6,10 +6,10 @@
 #include "tests/sim/world/verbs.h"
 #include "transport/base/platform.h"
 
-#define LARGE .max_qp_wr = 32768, .max_srq_wr = 32767, .max_cqe = 4194303
-#define RXE                                                                                 \
-	.prefix = "rxe", .roce_v2 = true, .software = true, .mtu = 1024, .max_inline = 512, \
-	.max_qp_wr = 16384, .max_srq_wr = 16384, .max_cqe = 32767
+#define LARGE .windows = true, .max_qp_wr = 32768, .max_srq_wr = 32767, .max_cqe = 4194303
+#define RXE                                                                               \
+	.prefix = "rxe", .roce_v2 = true, .software = true, .windows = true, .mtu = 1024, \
+	.max_inline = 512, .max_qp_wr = 16384, .max_srq_wr = 16384, .max_cqe = 32767
 
 static const struct model models[SIM_MODELS] = {
 	[SIM_NO_RDMA] = { .name = "none" },

@@ -42,9 +42,10 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
 	struct region *region;
 	uint32_t key;
 
-	if (!length || iova != (uintptr_t)addr ||
-	    (access & IBV_ACCESS_REMOTE_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE)))
+	if (!length || iova != (uintptr_t)addr)
 		sim_fail("ibv_reg_mr of %zu bytes with access %#x is invalid", length, access);
+	if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ))
+		sim_fail("a whole memory region was opened to peers");
 	if (verbs_refusal(pd->context, "ibv_reg_mr"))
 		return NULL;
 	if (process->pinned + length > process->memlock) {
@@ -82,15 +83,21 @@ int ibv_dereg_mr(struct ibv_mr *mr)
 	return 0;
 }
 
-bool region_covers(const struct pd *pd, const struct ibv_sge *sge, unsigned int access)
+struct object *region_covering(const struct pd *pd, const struct ibv_sge *sge, unsigned int access)
 {
-	const struct region *region =
+	struct region *region =
 		slots_get(&pd->object.context->device->keys, (sge->lkey >> KEY_TAG_BITS) - 1);
 	uintptr_t start = region ? (uintptr_t)region->ibv.addr : 0;
+	bool covers = region && region->ibv.lkey == sge->lkey && region->ibv.pd == &pd->ibv &&
+		      (region->access & access) == access && sge->addr >= start &&
+		      sge->addr + sge->length <= start + region->ibv.length;
 
-	return region && region->ibv.lkey == sge->lkey && region->ibv.pd == &pd->ibv &&
-	       (region->access & access) == access && sge->addr >= start &&
-	       sge->addr + sge->length <= start + region->ibv.length;
+	return covers ? &region->object : NULL;
+}
+
+bool region_covers(const struct pd *pd, const struct ibv_sge *sge, unsigned int access)
+{
+	return region_covering(pd, sge, access);
 }
 
 void verbs_check_unregistered(const void *memory, size_t size)

@@ -15,6 +15,7 @@ enum arrival {
 	DROPPED,
 	NOT_READY,
 	INVALID,
+	DENIED,
 };
 
 static void move_work(struct work *work, struct cds_list_head *list)
@@ -151,13 +152,38 @@ static void place(struct qp *qp, const struct work *work, struct qp *far)
 			      (uint8_t *)(uintptr_t)receive->sges[0].addr,
 			      MIN(work->len, receive->sges[0].length));
 	receive->wc.byte_len = work->len;
+	receive->wc.wc_flags = work->opcode == IBV_WR_SEND_WITH_INV ? IBV_WC_WITH_INV : 0;
+	receive->wc.invalidated_rkey = work->key;
 	receive_complete(far, IBV_WC_SUCCESS);
 	world.stats.rdma_frames++;
 }
 
 static uint32_t packets(const struct qp *qp, const struct work *work)
 {
+	if (work->opcode == IBV_WR_BIND_MW)
+		return 0;
 	return MAX(1, howmany(work->len, mtu_bytes(qp->attr.path_mtu)));
+}
+
+static enum arrival deny(struct qp *far)
+{
+	qp_break(far, IBV_EVENT_QP_ACCESS_ERR);
+	return DENIED;
+}
+
+/* A read that is asked for again is made again. */
+static enum arrival arrive_read(struct qp *qp, const struct work *work, struct qp *far)
+{
+	uint32_t ahead = (work->psn - far->expected_psn) & PSN_MASK;
+
+	if ((ahead && ahead <= PSN_MASK / 2) ||
+	    addressing_reach(far, MIN(work->len, mtu_bytes(qp->attr.path_mtu))) != qp)
+		return DROPPED;
+	if (!window_read(qp, work, far))
+		return deny(far);
+	if (!ahead)
+		far->expected_psn = (work->psn + packets(qp, work)) & PSN_MASK;
+	return ARRIVED;
 }
 
 static enum arrival arrive(struct qp *qp, const struct work *work, struct qp *far)
@@ -165,6 +191,8 @@ static enum arrival arrive(struct qp *qp, const struct work *work, struct qp *fa
 	uint32_t ahead = (work->psn - far->expected_psn) & PSN_MASK;
 	bool begun = far->filling;
 
+	if (work->opcode == IBV_WR_RDMA_READ)
+		return arrive_read(qp, work, far);
 	/* Half of all PSNs are duplicates, which are acknowledged again. */
 	if (ahead)
 		return ahead > PSN_MASK / 2 ? ARRIVED : DROPPED;
@@ -185,6 +213,8 @@ static enum arrival arrive(struct qp *qp, const struct work *work, struct qp *fa
 		world.stats.split_frames++;
 		return BEGUN;
 	}
+	if (work->opcode == IBV_WR_SEND_WITH_INV && !window_invalidate(far, work->key))
+		return deny(far);
 	place(qp, work, far);
 	far->expected_psn = (work->psn + packets(qp, work)) & PSN_MASK;
 	return ARRIVED;
@@ -221,6 +251,25 @@ static void note_answer(struct qp *qp, struct work *work)
 	event_after(&qp->acknowledge, latency(qp));
 }
 
+/* A bind sends nothing, but completes in its turn. */
+static bool bind_first(struct qp *qp)
+{
+	struct work *work = first_work(&qp->unsent);
+
+	if (!work->bound && !window_bind(qp, work)) {
+		give_up(qp, IBV_WC_MW_BIND_ERR);
+		return false;
+	}
+	work->bound = true;
+	if (cds_list_empty(&qp->unanswered)) {
+		move_work(work, &qp->answered);
+		event_after(&qp->acknowledge, latency(qp));
+	} else {
+		move_work(work, &qp->unanswered);
+	}
+	return true;
+}
+
 /* Returns whether the next request may follow at once. */
 static bool transmit_first(struct qp *qp)
 {
@@ -240,6 +289,8 @@ static bool transmit_first(struct qp *qp)
 		wait_for_receive(qp, far);
 	else if (arrival == INVALID && answers)
 		give_up(qp, IBV_WC_REM_INV_REQ_ERR);
+	else if (arrival == DENIED && answers)
+		give_up(qp, IBV_WC_REM_ACCESS_ERR);
 	else
 		time_out(qp);
 	return arrival == ARRIVED;
@@ -250,7 +301,8 @@ static void transmit(struct event *event)
 	struct qp *qp = container_of(event, struct qp, transmit);
 
 	while (!cds_list_empty(&qp->unsent)) {
-		if (!transmit_first(qp))
+		if (!(first_work(&qp->unsent)->opcode == IBV_WR_BIND_MW ? bind_first(qp) :
+									  transmit_first(qp)))
 			return;
 		if (sim_one_in(8)) {
 			event_after(&qp->transmit, sim_between(1, 5) * SIM_US);
@@ -283,11 +335,18 @@ void send_init(struct qp *qp)
 	qp->rnr_retries = 0;
 }
 
+static bool is_send(enum ibv_wr_opcode opcode)
+{
+	return opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_INV;
+}
+
 static void check_request(const struct qp *qp, const struct ibv_send_wr *wr)
 {
 	if (qp->state != IBV_QPS_RTS && qp->state != IBV_QPS_ERR)
 		sim_fail("a send was posted to a QP in state %d", qp->state);
-	if (wr->opcode != IBV_WR_SEND || wr->send_flags & ~(unsigned int)KNOWN_FLAGS)
+	if ((!is_send(wr->opcode) && wr->opcode != IBV_WR_RDMA_READ &&
+	     wr->opcode != IBV_WR_BIND_MW) ||
+	    wr->send_flags & ~(unsigned int)KNOWN_FLAGS)
 		sim_fail("opcode %d with flags %#x is not simulated", wr->opcode, wr->send_flags);
 	if (wr->num_sge < 0 || (uint32_t)wr->num_sge > qp->attr.cap.max_send_sge)
 		sim_fail("a send has %d pieces, of %u allowed", wr->num_sge,
@@ -321,6 +380,22 @@ static struct work *make_work(const struct qp *qp, const struct ibv_send_wr *wr)
 						      (void *)(uintptr_t)sge->addr, sge->length);
 	}
 	check_registered(qp, work);
+	work->opcode = wr->opcode;
+	if (wr->opcode == IBV_WR_SEND_WITH_INV) {
+		work->key = wr->invalidate_rkey;
+	} else if (wr->opcode == IBV_WR_RDMA_READ) {
+		work->key = wr->wr.rdma.rkey;
+		work->remote = wr->wr.rdma.remote_addr;
+	} else if (wr->opcode == IBV_WR_BIND_MW) {
+		const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+
+		if (info->mw_access_flags != IBV_ACCESS_REMOTE_READ)
+			sim_fail("a memory window was opened for more than reading");
+		window_check_bind(wr);
+		work->key = wr->bind_mw.rkey;
+		work->sges[0] =
+			(struct ibv_sge){ info->addr, (uint32_t)info->length, info->mr->lkey };
+	}
 	return work;
 }
 
@@ -339,7 +414,7 @@ int send_post(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **b
 		work->psn = qp->next_psn;
 		qp->next_psn = (qp->next_psn + packets(qp, work)) & PSN_MASK;
 		qp->send_slots_used++;
-		qp->counts.sent++;
+		qp->counts.sent += is_send(wr->opcode);
 		cds_list_add_tail(&work->in_queue, &qp->unsent);
 		if (qp->state == IBV_QPS_ERR)
 			qp_flush_soon(qp);

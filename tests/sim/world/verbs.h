@@ -28,6 +28,8 @@ struct model {
 	bool no_last_wqe_event;
 	/* A QP that goes to ERR in mid-message never completes the SRQ's buffer. */
 	bool loses_buffer;
+	/* Memory windows of type 2B. */
+	bool windows;
 	uint32_t mtu;
 	uint32_t max_inline;
 	uint32_t max_qp_wr;
@@ -62,6 +64,7 @@ struct device {
 	struct slots qps;
 	struct slots keys;
 	uint8_t last_key_tag;
+	uint32_t last_window;
 	struct cds_list_head contexts;
 	struct sim_marking marking;
 };
@@ -131,6 +134,11 @@ struct work {
 	uint32_t send_slots;
 	bool signalled;
 	bool is_inline;
+	enum ibv_wr_opcode opcode;
+	/* To bind under, read from or invalidate; where to read; whether the bind was made. */
+	uint32_t key;
+	uint64_t remote;
+	bool bound;
 	uint32_t psn;
 	uint32_t len;
 	int sge_count;
@@ -188,6 +196,16 @@ void context_raise(struct context *context, struct object *object, struct ibv_as
 
 /* regions.c: whether a region of `pd` holds the bytes, with that access. */
 bool region_covers(const struct pd *pd, const struct ibv_sge *sge, unsigned int access);
+/* That region, or NULL. */
+struct object *region_covering(const struct pd *pd, const struct ibv_sge *sge, unsigned int access);
+
+/* windows.c. Those that return bool return whether the key was good. */
+struct ibv_mw *window_alloc(struct ibv_pd *pd, enum ibv_mw_type type);
+int window_dealloc(struct ibv_mw *mw);
+void window_check_bind(const struct ibv_send_wr *wr);
+bool window_bind(struct qp *qp, const struct work *work);
+bool window_invalidate(struct qp *qp, uint32_t key);
+bool window_read(struct qp *qp, const struct work *work, const struct qp *far);
 
 /* cq.c */
 /* Takes the work, which is in no list. */

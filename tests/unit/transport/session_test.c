@@ -56,14 +56,19 @@ static bool deliver(struct session *session, struct rmsg_message *message)
 	return true;
 }
 
-static struct rmsg_message *allocate(struct session *session, const struct wire_header *header)
+static struct rmsg_message *allocate(struct session *session, const struct wire_header *header,
+				     bool offered)
 {
 	struct rmsg_message *message;
 
-	if (end_of(session)->out_of_memory)
+	assert_false(offered);
+	if (end_of(session)->out_of_memory ||
+	    (end_of(session)->paused &&
+	     session->held_bytes + session_cost(wire_header_total(header)) > SESSION_HOLD_BYTES))
 		return NULL;
 	message = test_malloc(sizeof(*message) + wire_header_total(header));
 	*message = (struct rmsg_message){ .header = *header, .bytes = (uint8_t *)(message + 1) };
+	message->data = message->bytes + header->len[0] + header->len[1];
 	end_of(session)->allocated++;
 	return message;
 }
@@ -386,6 +391,7 @@ static void a_peer_that_breaks_the_rules_is_named(void **state)
 		{ 1, "not in flight", WIRE_RESUME, 0, 4096 },
 		{ 0, "of no message", WIRE_FRAGMENT, 0, 0 },
 		{ 0, "unknown kind", WIRE_HELLO, 0, 0 },
+		{ 0, "offer that it may not", WIRE_OFFER, 0, 0 },
 		{ 1, "skipped", WIRE_MESSAGE, 0, 0 },
 		{ 0, "ms_max_message_size", WIRE_MESSAGE, MESSAGE_MAX + 1, 0 },
 		{ 0, "do not add up", WIRE_MESSAGE, 1, 2 },
@@ -401,6 +407,9 @@ static void a_peer_that_breaks_the_rules_is_named(void **state)
 		wire_begin(&writer, frame, FRAME);
 		if (cases[i].kind == WIRE_MESSAGE)
 			wire_put_message(&writer, &header, cases[i].value, cases[i].arg);
+		else if (cases[i].kind == WIRE_OFFER)
+			wire_put_offer(&writer, &(struct wire_header){ .len[2] = 1 }, 0,
+				       &(struct wire_remote){ 0 });
 		else
 			wire_put_record(&writer, cases[i].kind, 0, cases[i].arg, cases[i].value);
 		wire_put_payload(&writer, wire_has_payload(cases[i].kind) ? cases[i].arg : 0);

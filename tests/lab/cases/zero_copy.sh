@@ -1,0 +1,39 @@
+# shellcheck shell=bash disable=SC2154
+# Large messages by RDMA READ, through memory windows.
+
+MIB=$((1 << 20))
+
+# assert_server FILTER: on the counters that it prints as it stops.
+assert_server() {
+	stop server
+	jq -s 'last | .counters' server.out >counters.json
+	assert_json counters.json "$1"
+}
+
+# Once the buffers are registered, the data crosses by READ alone: the frames hold next to nothing.
+case_large_messages_are_read() {
+	topology_front
+	start_server
+	pingpong --lossless --size $MIB --count 12
+	assert_json client.out ".counters.rdma_bytes_read >= 6 * $MIB and .reconnects == 0"
+	assert_server ".rdma_bytes_read >= 6 * $MIB and .bytes_received < 3 * $MIB"
+}
+
+case_replay_after_a_failure_in_mid_read() {
+	topology_front
+	start_server --ms_inject_socket_failures 12 --ms_max_backoff 0.2
+	pingpong --lossless --stream --size 100K-300K --count 60 --ms_max_backoff 0.2 \
+		--ms_async_rdma_buffer_size 128K --ms_send_queue_bytes 1M
+	assert_json client.out '.reconnects >= 2 and .counters.messages_replayed > 0'
+	assert_server ".rdma_bytes_read > $MIB"
+}
+
+# A receiver that cannot pin the buffer reads through its send buffers, and says why.
+case_past_the_memory_limit() {
+	topology_front
+	start_server --ms_async_rdma_memory_limit 2M
+	pingpong --lossless --size $((2 * MIB)) --count 3
+	assert_server ".rdma_bytes_read == 0 and .rdma_bytes_bounced >= 2 * $MIB"
+	grep -q 'so its messages are copied.*ms_async_rdma_memory_limit' server.err ||
+		fail "the log does not say why the messages are copied"
+}
