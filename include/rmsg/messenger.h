@@ -27,7 +27,10 @@ enum rmsg_network {
  * stateful server, and a lossless peer meets its like. Other pairs are rejected, with the reason.
  */
 enum rmsg_policy {
-	/* The default. A failed link ends the session: `reset`, then it dials for a new one. */
+	/*
+	 * The default. A failed link ends the session: `reset`, then it dials for a new one. After
+	 * an idle or graceful close it stands by, until there is something to send.
+	 */
 	RMSG_POLICY_LOSSY_CLIENT,
 	/* Keeps a link up for as long as the connection is open, and replays on a new one. */
 	RMSG_POLICY_LOSSLESS_CLIENT,

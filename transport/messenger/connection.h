@@ -82,6 +82,7 @@ struct rmsg_connection {
 	/* Shared. The messenger and loop may be used only from the worker or within the gate. */
 	struct rmsg_messenger *messenger;
 	struct loop *loop;
+	struct letter_store *letters;
 	/* The worker's thread from start to end, else 0. */
 	_Atomic uintptr_t thread;
 	atomic_uint flags;
@@ -263,7 +264,6 @@ struct rmsg_region *letters_region(const struct send *send);
 void letters_check_room(struct rmsg_connection *connection);
 /* Of every send that has been accepted and not completed, the inbox included. Any thread. */
 uint64_t letters_queued_bytes(const struct rmsg_connection *connection);
-void letters_free_spares(struct worker *worker);
 
 /* remote.c: the session's hooks for data that is read rather than sent. */
 

@@ -70,6 +70,7 @@ static int make_workers(struct rmsg_context *context)
 	runtime->own_threads = has_own_threads(context);
 	for (uint32_t i = 0; i < count; i++) {
 		loop_init(&runtime->loops[i], runtime, i);
+		letter_store_init(&context->workers[i].letters, &runtime->loops[i]);
 		context->workers[i].context = context;
 		context->workers[i].host_change.run = tell_worker;
 	}
@@ -181,7 +182,7 @@ static void end_workers(struct rmsg_context *context)
 		else
 			loop_finish(&runtime->loops[i]);
 		worker->driver = NULL;
-		letters_free_spares(worker);
+		letter_store_empty(&worker->letters);
 	}
 	platform_fork_guard_destroy(context->not_forked);
 	context->not_forked = NULL;

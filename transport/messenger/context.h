@@ -7,22 +7,12 @@
 #include "transport/admin/admin.h"
 #include "transport/base/driver.h"
 #include "transport/link/custom.h"
-
-struct letter;
-
-struct spare_letters {
-	struct letter *first;
-	size_t count;
-};
+#include "transport/messenger/letter.h"
 
 /* Beside each of the runtime's loops. */
 struct worker {
 	struct driver *driver;
-	struct spare_letters spare;
-	/* For other threads' sends. Nobody waits for the flag: whoever finds it set uses the heap.
-	 */
-	struct spare_letters shared;
-	atomic_flag shared_busy;
+	struct letter_store letters;
 	/* Tells the worker's connections that the host's network has changed. */
 	struct post host_change;
 	atomic_bool host_change_posted;

@@ -19,6 +19,7 @@ struct rmsg_connection *connection_create(struct rmsg_messenger *messenger,
 		return NULL;
 	connection->messenger = messenger;
 	connection->loop = loop;
+	connection->letters = &messenger->context->workers[loop->index].letters;
 	connection->references = 1;
 	connection->signalled.run = connection_on_signals;
 	connection->key = *key;

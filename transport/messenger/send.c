@@ -4,96 +4,7 @@
 #include "common/sized.h"
 #include "transport/messenger/connection.h"
 
-#define INLINE_COPY_MAX 128
-#define SPARES_MAX 4096
 #define INBOX_PER_TURN 4096
-
-/* A send, or a call to run on the worker in its turn among the sends. */
-struct letter {
-	struct send send;
-	struct cds_wfcq_node node;
-	struct iovec data;
-	rmsg_sent_fn sent;
-	rmsg_connection_fn call;
-	void *arg;
-	/* Retained, if the send may be offered. */
-	struct rmsg_region *region;
-	uint8_t *heap_copy;
-	bool from_other_thread;
-	uint8_t inline_copy[INLINE_COPY_MAX];
-};
-
-static struct worker *worker_of(const struct rmsg_connection *connection)
-{
-	return &connection->messenger->context->workers[connection->loop->index];
-}
-
-static struct letter *take_spare(struct spare_letters *spares)
-{
-	struct letter *letter = spares->first;
-
-	if (letter) {
-		spares->first = letter->arg;
-		spares->count--;
-	}
-	return letter;
-}
-
-static bool keep_spare(struct spare_letters *spares, struct letter *letter)
-{
-	if (spares->count == SPARES_MAX)
-		return false;
-	letter->arg = spares->first;
-	spares->first = letter;
-	spares->count++;
-	return true;
-}
-
-static inline struct letter *make_letter(struct worker *worker, bool from_other_thread)
-{
-	struct letter *letter = NULL;
-
-	if (likely(!from_other_thread)) {
-		letter = take_spare(&worker->spare);
-	} else if (!atomic_flag_test_and_set(&worker->shared_busy)) {
-		letter = take_spare(&worker->shared);
-		atomic_flag_clear(&worker->shared_busy);
-	}
-	if (unlikely(!letter) && !(letter = malloc(sizeof(*letter))))
-		return NULL;
-	letter->from_other_thread = from_other_thread;
-	letter->heap_copy = NULL;
-	letter->call = NULL;
-	letter->send.may_offer = false;
-	letter->send.exposure = 0;
-	return letter;
-}
-
-static inline void discard(struct worker *worker, struct letter *letter)
-{
-	bool kept = false;
-
-	if (unlikely(letter->send.may_offer))
-		rmsg_region_release(letter->region);
-	if (unlikely(letter->heap_copy))
-		free(letter->heap_copy);
-	if (likely(!letter->from_other_thread)) {
-		kept = keep_spare(&worker->spare, letter);
-	} else if (!atomic_flag_test_and_set(&worker->shared_busy)) {
-		kept = keep_spare(&worker->shared, letter);
-		atomic_flag_clear(&worker->shared_busy);
-	}
-	if (unlikely(!kept))
-		free(letter);
-}
-
-void letters_free_spares(struct worker *worker)
-{
-	struct letter *letter;
-
-	while ((letter = take_spare(&worker->spare)) || (letter = take_spare(&worker->shared)))
-		free(letter);
-}
 
 static int measure_pieces(const struct rmsg_outgoing *message, size_t limit, size_t *len)
 {
@@ -155,18 +66,22 @@ static uint8_t *append(uint8_t *to, const void *from, size_t len)
 static int copy_segments(struct letter *letter, size_t pieces)
 {
 	struct send *send = &letter->send;
-	uint8_t *start = letter->inline_copy;
 	uint8_t *middle;
 	uint8_t *data;
 	uint8_t *at;
 
-	if (send->total > INLINE_COPY_MAX && !(start = letter->heap_copy = malloc(send->total)))
-		return -ENOMEM;
-	middle = append(start, send->front, send->header.len[0]);
+	if (send->total > letter->copy_size) {
+		free(letter->copy);
+		letter->copy = malloc(send->total);
+		letter->copy_size = letter->copy ? send->total : 0;
+		if (!letter->copy)
+			return -ENOMEM;
+	}
+	middle = append(letter->copy, send->front, send->header.len[0]);
 	at = data = append(middle, send->middle, send->header.len[1]);
 	for (size_t i = 0; i < pieces; i++)
 		at = append(at, send->pieces[i].iov_base, send->pieces[i].iov_len);
-	send->front = start;
+	send->front = letter->copy;
 	send->middle = middle;
 	letter->data = (struct iovec){ data, send->header.len[2] };
 	send->pieces = &letter->data;
@@ -222,7 +137,6 @@ static inline int submit(struct rmsg_connection *connection, const struct rmsg_o
 {
 	const struct rmsg_context *context = connection->messenger->context;
 	const struct settings *settings = &context->runtime.settings;
-	struct worker *worker = worker_of(connection);
 	struct letter *letter;
 	int code;
 
@@ -230,7 +144,7 @@ static inline int submit(struct rmsg_connection *connection, const struct rmsg_o
 		return -ECHILD;
 	if (unlikely(connection->flags & (FLAG_CLOSING | FLAG_DOWN)))
 		return -ENOTCONN;
-	letter = make_letter(worker, from_other_thread);
+	letter = letter_make(connection->letters, from_other_thread);
 	if (unlikely(!letter))
 		return -ENOMEM;
 	code = describe(letter, message, settings->max_message_size);
@@ -241,7 +155,7 @@ static inline int submit(struct rmsg_connection *connection, const struct rmsg_o
 	if (!code)
 		code = reserve(connection, &letter->send, settings->send_queue_bytes);
 	if (unlikely(code)) {
-		discard(worker, letter);
+		letter_discard(connection->letters, letter, !from_other_thread);
 	} else if (from_other_thread || unlikely(connection->inbox_count)) {
 		/* Behind what other threads sent before it. */
 		post_letter(connection, letter);
@@ -284,7 +198,7 @@ int rmsg_connection_call(struct rmsg_connection *connection, rmsg_connection_fn 
 		return -ENOTCONN;
 	if (context_is_forked(connection->messenger->context)) {
 		code = -ECHILD;
-	} else if ((letter = make_letter(worker_of(connection), true))) {
+	} else if ((letter = letter_make(connection->letters, true))) {
 		letter->call = call;
 		letter->arg = arg;
 		post_letter(connection, letter);
@@ -308,7 +222,7 @@ void letters_take_inbox(struct rmsg_connection *connection)
 		atomic_fetch_sub(&connection->inbox_count, 1);
 		if (letter->call) {
 			letter->call(letter->arg, connection);
-			discard(worker_of(connection), letter);
+			letter_discard(connection->letters, letter, true);
 		} else {
 			session_queue(&connection->session, &letter->send);
 			traffic_schedule(connection);
@@ -353,7 +267,7 @@ void letters_complete(struct session *session, struct send *send, enum rmsg_outc
 	} else {
 		count_up(session->counters, messages_failed, 1);
 	}
-	discard(worker_of(connection), letter);
+	letter_discard(connection->letters, letter, true);
 	if (sent)
 		sent(arg, outcome, cause);
 	if (unlikely(connection->refused[lane]))
