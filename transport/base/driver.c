@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/timerfd.h>
 
 #include "transport/base/settings.h"
 #include "transport/base/thread.h"
@@ -19,6 +20,11 @@ struct driver {
 	/* The next call of loop_prepare(). `deadline` is 0 while it is not pending. */
 	struct event *turn;
 	uint64_t deadline;
+	/*
+	 * In its own base, `turn` waits for this timer descriptor. A timeout would have the kernel
+	 * set and cancel a timer around every sleep, which is to say for every message.
+	 */
+	int timer_fd;
 	/* By descriptor. */
 	struct event **events;
 	size_t slots;
@@ -86,7 +92,13 @@ static void wake_after(struct driver *driver, uint64_t nanoseconds)
 	if (driver->deadline && driver->deadline <= deadline)
 		return;
 	driver->deadline = deadline;
-	event_add(driver->turn, &delay);
+	if (driver->own_base)
+		timerfd_settime(
+			driver->timer_fd, 0,
+			&(struct itimerspec){ .it_value = { delay.tv_sec, delay.tv_usec * 1000 } },
+			NULL);
+	else
+		event_add(driver->turn, &delay);
 }
 
 static void on_turn(evutil_socket_t fd, short what, void *arg)
@@ -94,11 +106,12 @@ static void on_turn(evutil_socket_t fd, short what, void *arg)
 	struct driver *driver = arg;
 	int64_t sleep;
 
-	(void)fd;
 	(void)what;
 	driver->deadline = 0;
-	if (driver->own_base)
+	if (driver->own_base) {
+		platform_waker_clear(fd);
 		return;
+	}
 	sleep = loop_prepare(driver->loop);
 	if (sleep >= 0)
 		wake_after(driver, (uint64_t)sleep);
@@ -142,7 +155,7 @@ static struct event_base *make_base(void)
 
 	if (!config)
 		return NULL;
-	event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK);
+	event_config_set_flag(config, EVENT_BASE_FLAG_NOLOCK | EVENT_BASE_FLAG_NO_CACHE_TIME);
 	base = event_base_new_with_config(config);
 	event_config_free(config);
 	return base;
@@ -151,7 +164,7 @@ static struct event_base *make_base(void)
 /* libevent ends the process if a new base cannot have its three descriptors, so look first. */
 static int check_descriptors(void)
 {
-	int fds[4];
+	int fds[5];
 	int code = 0;
 	size_t count = 0;
 
@@ -172,6 +185,22 @@ int driver_make_base(struct event_base **base)
 	return *base ? 0 : -ENOMEM;
 }
 
+static int make_turn(struct driver *driver)
+{
+	if (!driver->base)
+		return -ENOMEM;
+	if (!driver->own_base) {
+		driver->turn = event_new(driver->base, -1, 0, on_turn, driver);
+		return driver->turn ? 0 : -ENOMEM;
+	}
+	driver->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+	if (driver->timer_fd < 0)
+		return -errno;
+	driver->turn =
+		event_new(driver->base, driver->timer_fd, EV_READ | EV_PERSIST, on_turn, driver);
+	return driver->turn && !event_add(driver->turn, NULL) ? 0 : -ENOMEM;
+}
+
 int driver_create(struct loop *loop, struct event_base *base, struct driver **out)
 {
 	const struct rmsg_loop_ops ops = { .watch = watch, .schedule = base ? schedule : NULL };
@@ -186,9 +215,10 @@ int driver_create(struct loop *loop, struct event_base *base, struct driver **ou
 	driver->loop = loop;
 	driver->own_base = !base;
 	driver->base = base ? base : make_base();
-	if (driver->base)
-		driver->turn = event_new(driver->base, -1, 0, on_turn, driver);
-	code = driver->turn ? loop_start(loop, &ops, driver) : -ENOMEM;
+	driver->timer_fd = -1;
+	code = make_turn(driver);
+	if (!code)
+		code = loop_start(loop, &ops, driver);
 	if (code)
 		driver_destroy(driver);
 	else
@@ -227,6 +257,8 @@ void driver_destroy(struct driver *driver)
 	loop_finish(driver->loop);
 	if (driver->turn)
 		event_free(driver->turn);
+	if (driver->timer_fd >= 0)
+		platform_close(driver->timer_fd);
 	if (driver->own_base && driver->base)
 		event_base_free(driver->base);
 	free(driver->events);
