@@ -2,7 +2,8 @@
 add_library(contract_scenarios OBJECT
   harness/main.c harness/node.c harness/seqpacket.c harness/stream.c
   scenarios/closing.c scenarios/dialling.c scenarios/faults.c scenarios/messages.c
-  scenarios/policies.c scenarios/pressure.c scenarios/races.c scenarios/scenario.c)
+  scenarios/policies.c scenarios/pressure.c scenarios/races.c scenarios/regions.c
+  scenarios/scenario.c)
 target_include_directories(contract_scenarios
   PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 add_executable(contract harness/stage_real.c)

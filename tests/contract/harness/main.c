@@ -16,7 +16,7 @@
 
 static const struct scenario *const groups[] = {
 	message_scenarios, policy_scenarios,   race_scenarios,	dialling_scenarios,
-	closing_scenarios, pressure_scenarios, fault_scenarios,
+	closing_scenarios, pressure_scenarios, fault_scenarios, region_scenarios,
 };
 
 struct request {

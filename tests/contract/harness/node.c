@@ -104,6 +104,17 @@ static void check_link(const struct node *node, struct rmsg_connection *connecti
 	check_equal(!!*status.device, !strcmp(backend->transport, "rdma"));
 }
 
+static void on_place(void *arg, struct rmsg_connection *connection,
+		     struct rmsg_placement *placement)
+{
+	const struct node *node = arg;
+
+	callback_begin(connection);
+	if (node->on_place)
+		node->on_place(placement);
+	callback_end();
+}
+
 static void on_connect(void *arg, struct rmsg_connection *connection)
 {
 	note(arg, connection)->connects++;
@@ -225,6 +236,7 @@ static struct rmsg_messenger *make_messenger(struct node *node, const char *name
 	static const struct rmsg_dispatcher dispatcher = {
 		.size = sizeof(dispatcher),
 		.message = on_message,
+		.place = on_place,
 		.connect = on_connect,
 		.accept = on_accept,
 		.fault = on_fault,

@@ -43,6 +43,7 @@ struct node {
 	/* Set by the scenario. Without `on_message`, a message is checked against its stream. */
 	void (*on_message)(struct node *node, struct rmsg_connection *connection,
 			   const struct rmsg_message *message);
+	void (*on_place)(struct rmsg_placement *placement);
 	const char *barred;
 	struct seqpacket_faults faults_to_send;
 

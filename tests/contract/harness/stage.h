@@ -24,6 +24,8 @@ struct backend {
 	const char *address[2];
 	/* How long to wait for something that no timer holds up. */
 	uint64_t patience;
+	/* Its links take large data by RDMA READ. */
+	bool reads;
 };
 
 /* The loop of one context. */

@@ -66,6 +66,7 @@ const struct backend *stage_begin(const char *name, uint64_t seed)
 	if (sscanf(name, "rdma:%47[^,],%47s", addresses[0], addresses[1]) == 2) {
 		backend.transport = "rdma";
 		backend.ms_type = "async+rdma";
+		backend.reads = true;
 		return &backend;
 	}
 	/* Loopback addresses of its own, so that no other test takes a port that this one frees. */

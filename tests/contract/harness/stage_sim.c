@@ -20,6 +20,7 @@ const struct backend *stage_begin(const char *name, uint64_t seed)
 	while (strcmp(sim_model_name(model), name) != 0)
 		if (++model == SIM_MODELS)
 			return NULL;
+	backend.reads = model != SIM_IWARP && model != SIM_NO_SRQ && model != SIM_SMALL;
 	sim_set_tracing(getenv("CONTRACT_TRACE"));
 	sim_begin(seed);
 	network = sim_network_create();

@@ -27,7 +27,8 @@ struct scenario {
 
 /* Each ends with an entry that has no name. */
 extern const struct scenario closing_scenarios[], dialling_scenarios[], fault_scenarios[],
-	message_scenarios[], policy_scenarios[], pressure_scenarios[], race_scenarios[];
+	message_scenarios[], policy_scenarios[], pressure_scenarios[], race_scenarios[],
+	region_scenarios[];
 
 enum pairing {
 	LOSSY,
