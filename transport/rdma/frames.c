@@ -71,18 +71,18 @@ static void feed_starving(struct rdma_station *station)
 }
 
 /*
- * A link may hold no more buffers than are left free, so one whose peer has stalled cannot take
- * them all. The last is for the link's own small sends.
+ * Links whose peers have stalled must not take every buffer. So a link holds no more than it leaves
+ * free, a quarter is kept for links that hold none, and the last is for the link's own small sends.
  */
 static bool take_buffer(struct rdma_link *rdma, bool for_frame)
 {
 	struct rdma_station *station = station_of(rdma);
 	struct rdma_pool *pool = &station->send_pool;
-	uint32_t keep = for_frame ? MAX(rdma->buffers_held, 1) : 0;
+	uint32_t keep = rdma->buffers_held ? rdma->buffers_held + pool->count / 4 : 1;
 
 	if (rdma->lent)
 		return true;
-	if (unlikely(pool->free.count <= keep) && !station_grow_for_speed(station, pool)) {
+	if (unlikely(pool->free.count <= (for_frame ? keep : 0)) && !station_grow_for_speed(station, pool)) {
 		if (!rdma->is_starving)
 			cds_list_add_tail(&rdma->starving, &station->starving);
 		rdma->is_starving = true;

@@ -100,6 +100,7 @@ static void a_region_is_released_after_its_sends(void)
 	as(pair.client, rmsg_region_release(region));
 	await(ledger.regions_released);
 	check_equal(ledger.completed, 24);
+	check_equal(pair.client->faults + pair.server->faults, 0);
 	read = node_counter(pair.server, "bytes_received") - read;
 	if (backend->reads)
 		check(read < SIZE && node_counter(pair.server, "rdma_bytes_read") >= 2 * SIZE);
