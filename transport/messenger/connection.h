@@ -126,6 +126,7 @@ struct rmsg_connection {
 	struct allowance allowance;
 	/* 0 while not paused. */
 	uint64_t paused_since;
+	uint64_t stalls_checked_at;
 	/* Armed while it is paused with messages in the throttle. */
 	struct timer yield;
 	struct liveness liveness;

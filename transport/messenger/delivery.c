@@ -74,7 +74,10 @@ static bool deliver(struct session *session, struct rmsg_message *message)
 
 		if (unlikely(!keeping_up || connection->allowance.taken))
 			message->prepaid = take_room(connection, &message->header);
-		if (unlikely(!keeping_up && !message->prepaid))
+		message->overdrawn = !keeping_up && !message->prepaid;
+		if (unlikely(message->overdrawn) &&
+		    (priority_of_lane(message->header.lane) < RMSG_PRIORITY_HIGH ||
+		     !throttle_has_overdraft(messenger->throttle)))
 			return false;
 	}
 	message->account = messenger->throttle;
@@ -242,6 +245,11 @@ void delivery_tick(struct rmsg_connection *connection)
 	uint64_t patience = connection_settings(connection)->keepalive_interval;
 	uint64_t now = loop_now(connection->loop);
 
+	if (now - connection->stalls_checked_at >= patience) {
+		connection->stalls_checked_at = now;
+		session_check_stalls(&connection->session,
+				     connection->messenger->throttle->waiting);
+	}
 	if (connection->allowance.taken && now - connection->allowance.since >= 2 * patience)
 		give_back(connection);
 	delivery_pursue(connection, false);

@@ -65,6 +65,8 @@ void message_drop(struct rmsg_message *message)
 
 	if (atomic_fetch_sub(&stored->references, 1) != 1)
 		return;
+	if (message->overdrawn)
+		throttle->overdraft -= cost;
 	if (stored->released)
 		stored->released(stored->released_arg);
 	if (!stored->in_annex)
@@ -87,6 +89,9 @@ int rmsg_message_retain(const struct rmsg_message *message, struct rmsg_message 
 		*kept = message_create(throttle, &message->header, NULL, NULL);
 		if (!*kept)
 			return -ENOMEM;
+		(*kept)->overdrawn = message->overdrawn;
+		if (message->overdrawn)
+			throttle->overdraft += message_cost(&message->header);
 		memcpy((*kept)->bytes, message->bytes, wire_header_total(&message->header));
 	}
 	atomic_fetch_add(&throttle->retained, 1);

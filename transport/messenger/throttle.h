@@ -25,6 +25,8 @@ struct throttle {
 	_Atomic uint64_t used;
 	/* Messages that the application holds. */
 	atomic_size_t retained;
+	/* The part of `used` that urgent messages took when there was no room. */
+	_Atomic uint64_t overdraft;
 	atomic_size_t waiting;
 	atomic_size_t references;
 	pthread_mutex_t lock;
@@ -44,6 +46,15 @@ void throttle_release(struct throttle *throttle);
 static inline bool throttle_is_keeping_up(struct throttle *throttle)
 {
 	return !atomic_load_explicit(&throttle->retained, memory_order_relaxed);
+}
+
+/*
+ * The application may be holding its messages until answers come, so those must get through a full
+ * throttle. They have an eighth of the limit to themselves.
+ */
+static inline bool throttle_has_overdraft(struct throttle *throttle)
+{
+	return throttle->overdraft < throttle->limit / 8;
 }
 
 bool throttle_try_take(struct throttle *throttle, uint64_t bytes);

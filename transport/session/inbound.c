@@ -83,16 +83,31 @@ static void decline(struct session *session, unsigned int index, uint64_t cost)
 	count_up(session->counters, messages_declined, 1);
 }
 
+static void drop_lane(struct session *session, unsigned int index)
+{
+	struct in_lane *lane = &session->in[index];
+	const struct rmsg_message *oldest = lane->first ? lane->first : lane->partial;
+
+	if (oldest) {
+		decline(session, index, cost_of(&oldest->header));
+		drop_undelivered(session, lane);
+	}
+}
+
 void session_drop_held(struct session *session)
+{
+	for (unsigned int index = 0; index < WIRE_LANES; index++)
+		drop_lane(session, index);
+}
+
+void session_check_stalls(struct session *session, bool drop)
 {
 	for (unsigned int index = 0; index < WIRE_LANES; index++) {
 		struct in_lane *lane = &session->in[index];
-		const struct rmsg_message *oldest = lane->first ? lane->first : lane->partial;
 
-		if (oldest) {
-			decline(session, index, cost_of(&oldest->header));
-			drop_undelivered(session, lane);
-		}
+		if (drop && lane->partial && lane->stalled)
+			drop_lane(session, index);
+		lane->stalled = true;
 	}
 }
 
@@ -135,6 +150,7 @@ static void fill(struct session *session, struct in_lane *lane, const struct wir
 		memcpy(message->data + (lane->offset + part - head), record->payload + part,
 		       record->arg - part);
 	lane->offset += record->arg;
+	lane->stalled = false;
 	if (record->kind == WIRE_OFFER) {
 		lane->partial = NULL;
 		lane->reads++;

@@ -52,6 +52,8 @@ struct rmsg_message {
 	void *account;
 	/* Of one that is lent in place: the account has room set aside, in case it is retained. */
 	bool prepaid;
+	/* It was let in although the account had no room. */
+	bool overdrawn;
 };
 
 /* None of these may call into the session, except to queue a send. */
@@ -112,6 +114,8 @@ struct in_lane {
 	/* What it counts for, until it has been asked for again; then 0. */
 	uint64_t wanted;
 	uint32_t resume_window;
+	/* Nothing of `partial` has come since the last look. */
+	bool stalled;
 	/* Messages that are being read. */
 	uint32_t reads;
 };
@@ -227,6 +231,8 @@ void session_deliver_held(struct session *session);
 void session_fetched(struct session *session, struct rmsg_message *message);
 /* Drops the messages that have been waiting, to be sent again. */
 void session_drop_held(struct session *session);
+/* Likewise a message of which nothing more has come since the last call, if `drop`. */
+void session_check_stalls(struct session *session, bool drop);
 /* The most urgent lane that has declined a message and is ready to ask for it again, or -1. */
 int session_declined_lane(const struct session *session);
 /* Asks for it again. The peer may send `window` bytes before it waits for acknowledgements. */
