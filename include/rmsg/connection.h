@@ -73,6 +73,9 @@ RMSG_API void rmsg_connection_redial(struct rmsg_connection *connection);
 RMSG_API int rmsg_connection_call(struct rmsg_connection *connection, rmsg_connection_fn call,
 				  void *arg);
 
+/* The current session's number. It starts at 1, and rises before an ended one's sends complete. */
+RMSG_API uint64_t rmsg_connection_session(const struct rmsg_connection *connection);
+
 /* One pointer of the caller's. `closed` is the place to free what it points to. */
 RMSG_API void rmsg_connection_set_user(struct rmsg_connection *connection, void *user);
 RMSG_API void *rmsg_connection_user(const struct rmsg_connection *connection);

@@ -61,6 +61,11 @@ struct rmsg_outgoing {
 	 * data straight from it. The send keeps its own reference.
 	 */
 	struct rmsg_region *region;
+	/*
+	 * Optional: send only in this session, from rmsg_connection_session(). Otherwise a send
+	 * that races with a reset may arrive in the next session, when those before it did not.
+	 */
+	uint64_t session;
 	/* Optional. */
 	rmsg_sent_fn sent;
 	void *sent_arg;
@@ -69,10 +74,12 @@ struct rmsg_outgoing {
 /*
  * Queues a message. Any thread, and never blocks. On success `sent` is called exactly once, and the
  * segments and the `data_iov` array are borrowed until then; `message` itself is not kept. On
- * failure `sent` is not called.
+ * failure `sent` is not called. From another thread, `sent` or `writable` may run before this
+ * returns.
  *
  * Errors: -EAGAIN (this priority's queue is full; `writable` follows), -EMSGSIZE (over
- * ms_max_message_size), -ENOTCONN (closed or closing), -EINVAL, -ENOMEM, -ECHILD.
+ * ms_max_message_size), -ENOTCONN (closed or closing), -ESTALE (that session has ended), -EINVAL,
+ * -ENOMEM, -ECHILD.
  */
 RMSG_API int rmsg_send(struct rmsg_connection *connection, const struct rmsg_outgoing *message);
 

@@ -1,6 +1,8 @@
 /* A connection's life: what each policy does when a link or a session ends. */
 #include "transport/messenger/connection.h"
 
+#define INBOX_PER_TURN 4096
+
 static void drop_link(struct rmsg_connection *connection)
 {
 	struct loop *loop = connection->loop;
@@ -23,7 +25,9 @@ static void end_session(struct rmsg_connection *connection, enum rmsg_cause caus
 	if (connection->candidate && connection->candidate->state != CHANNEL_CONNECTING)
 		dial_cancel(connection);
 	loop_timer_cancel(connection->loop, &connection->expiry);
-	letters_take_inbox(connection);
+	letters_take_inbox(connection, SIZE_MAX);
+	connection->last_end = cause;
+	connection->session_number++;
 	session_reset(&connection->session, cause, messenger_cookie(connection->messenger));
 }
 
@@ -250,7 +254,7 @@ static void obey(struct rmsg_connection *connection, unsigned int signals)
 		return;
 	}
 	if (signals & SIGNAL_INBOX)
-		letters_take_inbox(connection);
+		letters_take_inbox(connection, INBOX_PER_TURN);
 	if (signals & SIGNAL_FLAGS)
 		follow_flags(connection);
 	if (signals & SIGNAL_GRANTED)

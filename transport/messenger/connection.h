@@ -96,6 +96,7 @@ struct rmsg_connection {
 	_Atomic uint64_t queued[WIRE_LANES];
 	/* The cost of a send that a full queue refused, or 0. */
 	_Atomic uint64_t refused[WIRE_LANES];
+	_Atomic uint64_t session_number;
 	_Atomic uint64_t sent;
 	_Atomic uint64_t received;
 	_Atomic uint64_t round_trip;
@@ -119,6 +120,8 @@ struct rmsg_connection {
 	/* It has no link and wants none, until there is something to send. */
 	bool standby;
 	bool ever_open;
+	/* Why the last session ended. */
+	enum rmsg_cause last_end;
 	struct cds_list_head entry;
 	struct retired retired;
 	struct task flush;
@@ -258,7 +261,8 @@ static inline void traffic_schedule(struct rmsg_connection *connection)
 
 /* send.c: sends, from the call to the completion. */
 
-void letters_take_inbox(struct rmsg_connection *connection);
+/* Takes up to `most` of the letters that are there now. */
+void letters_take_inbox(struct rmsg_connection *connection, size_t most);
 void letters_complete(struct session *session, struct send *send, enum rmsg_outcome outcome,
 		      enum rmsg_cause cause);
 struct rmsg_region *letters_region(const struct send *send);

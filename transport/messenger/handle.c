@@ -21,6 +21,7 @@ struct rmsg_connection *connection_create(struct rmsg_messenger *messenger,
 	connection->loop = loop;
 	connection->letters = &messenger->context->workers[loop->index].letters;
 	connection->references = 1;
+	connection->session_number = 1;
 	connection->signalled.run = connection_on_signals;
 	connection->key = *key;
 	connection->lossless =
@@ -269,6 +270,11 @@ void rmsg_connection_resume(struct rmsg_connection *connection)
 void rmsg_connection_redial(struct rmsg_connection *connection)
 {
 	connection_try_signal(connection, SIGNAL_REDIAL);
+}
+
+uint64_t rmsg_connection_session(const struct rmsg_connection *connection)
+{
+	return connection->session_number;
 }
 
 void rmsg_connection_set_user(struct rmsg_connection *connection, void *user)

@@ -22,6 +22,8 @@ struct letter {
 	rmsg_sent_fn sent;
 	rmsg_connection_fn call;
 	void *arg;
+	/* While it is in the inbox: the session that it is for, or 0. */
+	uint64_t session;
 	/* Retained, if the send may be offered. */
 	struct rmsg_region *region;
 	uint8_t *copy;

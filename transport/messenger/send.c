@@ -4,7 +4,8 @@
 #include "common/sized.h"
 #include "transport/messenger/connection.h"
 
-#define INBOX_PER_TURN 4096
+/* A spare's buffer may be this much, and as much again as the message, larger than is needed. */
+#define COPY_SLACK 256
 
 static int measure_pieces(const struct rmsg_outgoing *message, size_t limit, size_t *len)
 {
@@ -125,6 +126,26 @@ static inline int reserve(struct rmsg_connection *connection, const struct send 
 	return -EAGAIN;
 }
 
+/* The queue's bound counts the message, so a letter must not bring a much larger buffer with it. */
+static int settle_copy(struct rmsg_connection *connection, struct letter *letter,
+		       const struct rmsg_outgoing *message)
+{
+	const struct send *send = &letter->send;
+
+	if (letter->copy_size > UINT64_C(2) * send->total + COPY_SLACK) {
+		free(letter->copy);
+		letter->copy = NULL;
+		letter->copy_size = 0;
+	}
+	if (!(message->flags & RMSG_SEND_COPY) ||
+	    !copy_segments(letter, MAX(message->data_iovcnt, 1)))
+		return 0;
+	/* Another sender, or a graceful close, may be waiting on these bytes. */
+	atomic_fetch_sub(&connection->queued[send->header.lane], session_cost(send->total));
+	connection_signal(connection, SIGNAL_QUEUE_FULL | SIGNAL_FLAGS);
+	return -ENOMEM;
+}
+
 static void post_letter(struct rmsg_connection *connection, struct letter *letter)
 {
 	atomic_fetch_add(&connection->inbox_count, 1);
@@ -144,20 +165,23 @@ static inline int submit(struct rmsg_connection *connection, const struct rmsg_o
 		return -ECHILD;
 	if (unlikely(connection->flags & (FLAG_CLOSING | FLAG_DOWN)))
 		return -ENOTCONN;
+	if (unlikely(message->session) && message->session != connection->session_number)
+		return -ESTALE;
 	letter = letter_make(connection->letters, from_other_thread);
 	if (unlikely(!letter))
 		return -ENOMEM;
 	code = describe(letter, message, settings->max_message_size);
 	if (!code && message->region)
 		code = take_region(letter, message, &context->runtime);
-	if (!code && message->flags & RMSG_SEND_COPY)
-		code = copy_segments(letter, MAX(message->data_iovcnt, 1));
 	if (!code)
 		code = reserve(connection, &letter->send, settings->send_queue_bytes);
+	if (!code && (message->flags & RMSG_SEND_COPY || letter->copy_size > COPY_SLACK))
+		code = settle_copy(connection, letter, message);
 	if (unlikely(code)) {
 		letter_discard(connection->letters, letter, !from_other_thread);
 	} else if (from_other_thread || unlikely(connection->inbox_count)) {
 		/* Behind what other threads sent before it. */
+		letter->session = message->session;
 		post_letter(connection, letter);
 	} else {
 		session_queue(&connection->session, &letter->send);
@@ -209,13 +233,16 @@ int rmsg_connection_call(struct rmsg_connection *connection, rmsg_connection_fn 
 	return code;
 }
 
-/* Once the gate has closed the inbox cannot grow, and must be emptied. */
-void letters_take_inbox(struct rmsg_connection *connection)
+/* Letters that these callbacks post wait for the next turn, or a call could repeat for ever. */
+void letters_take_inbox(struct rmsg_connection *connection, size_t most)
 {
-	for (size_t taken = 0; connection->ended || taken < INBOX_PER_TURN; taken++) {
+	size_t count = connection->inbox_count;
+
+	for (size_t left = MIN(count, most); left; left--) {
 		struct cds_wfcq_node *node = rcu_queue_pop(&connection->inbox);
 		struct letter *letter;
 
+		/* A push that is half done will signal when it is whole. */
 		if (!node)
 			return;
 		letter = container_of(node, struct letter, node);
@@ -223,12 +250,16 @@ void letters_take_inbox(struct rmsg_connection *connection)
 		if (letter->call) {
 			letter->call(letter->arg, connection);
 			letter_discard(connection->letters, letter, true);
+		} else if (letter->session && letter->session != connection->session_number) {
+			letters_complete(&connection->session, &letter->send, RMSG_NEVER_SENT,
+					 connection->last_end);
 		} else {
 			session_queue(&connection->session, &letter->send);
 			traffic_schedule(connection);
 		}
 	}
-	connection_signal(connection, SIGNAL_INBOX);
+	if (count > most)
+		connection_signal(connection, SIGNAL_INBOX);
 }
 
 /* Waiting until half is free spares the caller a callback for every message. */
