@@ -17,7 +17,11 @@ struct rmsg_peer {
 	size_t size;
 	/* TYPE.ID; or the type alone ("mon"), to take whoever of that type is at the address. */
 	const char *name;
-	/* The instance to reach; any other counts as a refusal. 0 means whichever is running. */
+	/*
+	 * The instance to reach; any other counts as a refusal. 0 means whichever is running. A
+	 * lossless peer has one instance at a time: naming one turns the others away, and marks
+	 * down the connection to any other.
+	 */
 	uint64_t nonce;
 	/*
 	 * Where it listens, best first, separated by commas: HOST:PORT or [V6]:PORT. Ceph's form,

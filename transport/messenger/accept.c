@@ -171,8 +171,6 @@ static void learn_addresses(struct rmsg_connection *connection, const struct rms
 	if (len && (!*connection->addresses ||
 		    (connection->ever_open && connection->status.peer_nonce != hello->nonce)))
 		text_copy(connection->addresses, sizeof(connection->addresses), list);
-	if (connection->target_nonce)
-		connection->target_nonce = hello->nonce;
 	pthread_mutex_unlock(&connection->lock);
 }
 
@@ -206,6 +204,16 @@ static bool own_hello_wins(const struct rmsg_connection *connection, const struc
 	       strcmp(connection->messenger->name, hello->name) < 0;
 }
 
+static bool wants_another_instance(struct rmsg_connection *connection, uint64_t nonce)
+{
+	bool another;
+
+	pthread_mutex_lock(&connection->lock);
+	another = connection->target_nonce && connection->target_nonce != nonce;
+	pthread_mutex_unlock(&connection->lock);
+	return another;
+}
+
 /* Returns false if the connection has ended, and the hello needs a new one. */
 static bool join(struct channel *channel, struct rmsg_connection *connection,
 		 const struct wire_hello *hello)
@@ -214,6 +222,11 @@ static bool join(struct channel *channel, struct rmsg_connection *connection,
 	enum session_verdict verdict = session_judge(session, hello);
 
 	connection_start(connection);
+	if (wants_another_instance(connection, hello->nonce)) {
+		refuse(channel, RMSG_CAUSE_REJECTED, "%s is connected to another instance of %s",
+		       channel->messenger->name, hello->name);
+		return true;
+	}
 	if (verdict == SESSION_UNKNOWN) {
 		redirect(channel, WIRE_REFUSAL_UNKNOWN, 0);
 		return true;

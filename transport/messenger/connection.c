@@ -200,14 +200,20 @@ static void on_expiry(struct timer *timer)
 				RMSG_CAUSE_EXPIRED);
 }
 
+/* A lossless peer that stands by may be healthy, and count on its session when it next sends. */
+static bool is_forgotten(const struct rmsg_connection *connection)
+{
+	return connection->references == 1 && !letters_queued_bytes(connection) &&
+	       !(connection->key.role == ROLE_PEER && connection->session.peer_cookie);
+}
+
 static void on_abandon(struct timer *timer)
 {
 	struct rmsg_connection *connection = container_of(timer, struct rmsg_connection, abandon);
 
 	if (connection->key.role == ROLE_SERVER && !connection->closing)
 		connection_lose_session(connection, RMSG_CAUSE_EXPIRED);
-	else if (connection->closing ||
-		 (connection->references == 1 && !letters_queued_bytes(connection)))
+	else if (connection->closing || is_forgotten(connection))
 		connection_end(connection, RMSG_CAUSE_EXPIRED);
 	else
 		loop_timer_after(connection->loop, timer,

@@ -97,6 +97,8 @@ struct rmsg_connection {
 	/* The cost of a send that a full queue refused, or 0. */
 	_Atomic uint64_t refused[WIRE_LANES];
 	_Atomic uint64_t session_number;
+	/* The addresses have changed since the dialler's round began. */
+	atomic_bool readdressed;
 	_Atomic uint64_t sent;
 	_Atomic uint64_t received;
 	_Atomic uint64_t round_trip;

@@ -111,7 +111,7 @@ static void end_round(struct rmsg_connection *connection)
 	struct dialler *dialler = &connection->dialler;
 	struct ip_host_port unused;
 	unsigned int count = read_address(connection, 0, &unused);
-	bool refused = count && dialler->refused == (1U << count) - 1;
+	bool refused = count && dialler->refused == (1U << count) - 1 && !connection->readdressed;
 
 	dial_cancel(connection);
 	dialler->better_since = 0;
@@ -337,6 +337,7 @@ static void on_retry(struct timer *timer)
 	if (!dialler->in_round) {
 		dialler->in_round = true;
 		dialler->restarted = false;
+		connection->readdressed = false;
 		rewind_round(dialler);
 	}
 	if (connection->to_self)

@@ -143,9 +143,12 @@ static bool aim(struct rmsg_connection *connection, const struct rmsg_peer *peer
 
 	pthread_mutex_lock(&connection->lock);
 	moved = strcmp(connection->addresses, peer->addresses) != 0;
-	if (moved)
+	if (moved) {
 		text_copy(connection->addresses, sizeof(connection->addresses), peer->addresses);
-	connection->target_nonce = peer->nonce;
+		connection->readdressed = true;
+	}
+	if (peer->nonce)
+		connection->target_nonce = peer->nonce;
 	pthread_mutex_unlock(&connection->lock);
 	return moved;
 }
@@ -184,11 +187,31 @@ static int add(struct rmsg_messenger *messenger, const struct rmsg_peer *peer,
 	return 0;
 }
 
+/* A lossless peer's key has no nonce, so the connection that it finds may be to another instance.
+ */
+static struct rmsg_connection *find_instance(struct rmsg_messenger *messenger,
+					     const struct peer_key *key, uint64_t nonce)
+{
+	struct rmsg_connection *connection = peers_find(&messenger->peers, key);
+	uint64_t known;
+
+	if (!connection || key->role != ROLE_PEER || !nonce)
+		return connection;
+	pthread_mutex_lock(&connection->lock);
+	known = connection->target_nonce ? connection->target_nonce : connection->status.peer_nonce;
+	pthread_mutex_unlock(&connection->lock);
+	if (!known || known == nonce)
+		return connection;
+	rmsg_connection_mark_down(connection);
+	rmsg_connection_release(connection);
+	return NULL;
+}
+
 static int find_or_add(struct rmsg_messenger *messenger, const struct rmsg_peer *peer,
 		       const struct peer_key *key, struct rmsg_connection **out,
 		       struct rmsg_error *error)
 {
-	struct rmsg_connection *connection = peers_find(&messenger->peers, key);
+	struct rmsg_connection *connection = find_instance(messenger, key, peer->nonce);
 	int code = connection ? 0 : add(messenger, peer, key, &connection, error);
 
 	if (code)

@@ -86,6 +86,10 @@ int wire_hello_read(struct wire_hello *hello, const uint8_t *bytes, size_t len)
 	at = get_string(bytes, len, at, hello->name, sizeof(hello->name));
 	at = get_string(bytes, len, at, hello->target, sizeof(hello->target));
 	at = get_string(bytes, len, at, hello->addresses, sizeof(hello->addresses));
+	/* A new session has delivered nothing. */
+	for (size_t lane = 0; lane < WIRE_LANES; lane++)
+		if (hello->delivered[lane] && !hello->peer_cookie)
+			return -EPROTO;
 	if (!at || !hello->nonce || !hello->cookie || hello->generation > INT64_MAX ||
 	    !wire_name_is_valid(hello->name, false) || !wire_name_is_valid(hello->target, true))
 		return -EPROTO;
