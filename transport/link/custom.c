@@ -21,6 +21,8 @@ static const struct custom_transport *transport_of(const struct link_ops *ops)
 	return container_of(ops, struct custom_transport, ops);
 }
 
+static void flush(struct rmsg_link *link);
+
 static void dial(struct rmsg_link *link)
 {
 	struct custom_link *own = calloc(1, sizeof(*own));
@@ -34,6 +36,7 @@ static void dial(struct rmsg_link *link)
 		code = own->custom->table.dial(own->custom->arg, link, (struct sockaddr *)&address,
 					       link->affinity, &own->state);
 		own->has_state = !code;
+		flush(link);
 	}
 	if (code)
 		link_fail_errno(link,
@@ -55,7 +58,8 @@ static void flush(struct rmsg_link *link)
 	struct custom_link *own = link->state;
 	int code;
 
-	if (!own->pending || link->ended)
+	/* A link that is up at once has its hello ready before `dial` has given the state. */
+	if (!own->pending || !own->has_state || link->ended)
 		return;
 	code = own->custom->table.send(own->state, own->frame, own->pending);
 	if (!code)
@@ -79,6 +83,11 @@ static void commit(struct rmsg_link *link, size_t len)
 	struct custom_link *own = link->state;
 
 	own->pending = len;
+}
+
+static bool holds_frames(const struct rmsg_link *link)
+{
+	return ((const struct custom_link *)link->state)->pending;
 }
 
 static void close_link(struct rmsg_link *link)
@@ -113,6 +122,7 @@ int custom_transport_init(struct custom_transport *custom, const struct rmsg_tra
 		.lend = lend,
 		.commit = commit,
 		.flush = flush,
+		.holds_frames = holds_frames,
 		.close = close_link,
 	};
 	return 0;

@@ -106,6 +106,8 @@ struct link_ops {
 	void (*commit)(struct rmsg_link *link, size_t len);
 	/* Ends every run of lend and commit, before any other link's begins. */
 	void (*flush)(struct rmsg_link *link);
+	/* Optional: whether closing now would lose a frame that has been flushed. */
+	bool (*holds_frames)(const struct rmsg_link *link);
 	/*
 	 * One-sided reads, for a link that has set `can_read`. `expose` opens data to the peer,
 	 * between a lend and its commit; `number` is 0 the first time. `withdraw` works on an ended

@@ -27,6 +27,8 @@ struct channel {
 	uint8_t transport;
 	/* A mask of enum wire_checks. */
 	uint8_t checks;
+	/* The goodbye that has been sent, and is waiting to leave. */
+	enum rmsg_cause parting;
 	struct cds_list_head entry;
 	struct post arrival;
 	struct timer deadline;

@@ -263,6 +263,7 @@ int rmsg_context_destroy(struct rmsg_context *context)
 	    (context->state != CONTEXT_CREATED && await_stop(context)))
 		return -EBUSY;
 	admin_finish(&context->admin);
+	gate_close(&context->posting);
 	region_pool_await_posts(context->runtime.regions);
 	end_workers(context);
 	region_pool_close(context->runtime.regions);

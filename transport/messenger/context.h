@@ -6,6 +6,7 @@
 
 #include "transport/admin/admin.h"
 #include "transport/base/driver.h"
+#include "transport/base/gate.h"
 #include "transport/link/custom.h"
 #include "transport/messenger/letter.h"
 
@@ -37,6 +38,8 @@ struct rmsg_context {
 	struct rdma_host *rdma;
 	struct custom_transport *transports;
 	atomic_uint next_worker;
+	/* For a thread that may still be waking a worker when the context has stopped. */
+	struct gate posting;
 	struct admin admin;
 
 	/* Guards changes of the state, and additions to the list. Nothing ever leaves the list. */

@@ -277,8 +277,10 @@ int rmsg_messenger_stop(struct rmsg_messenger *messenger, rmsg_call_fn stopped, 
 		return -EALREADY;
 	messenger->stopped = stopped;
 	messenger->stopped_arg = arg;
-	for (uint32_t i = 0, count = runtime->loop_count; i < count; i++)
+	gate_enter(&messenger->context->posting);
+	for (uint32_t i = 0; i < runtime->loop_count; i++)
 		loop_post(&runtime->loops[i], &messenger->shards[i].stop);
+	gate_leave(&messenger->context->posting);
 	return 0;
 }
 

@@ -84,6 +84,15 @@ static bool send_frames(struct rmsg_connection *connection, struct session_news 
 	return true;
 }
 
+static void part(struct rmsg_connection *connection)
+{
+	struct rmsg_link *link = &connection->active->link;
+
+	link->ops->flush(link);
+	if (link->ended || !link->ops->holds_frames || !link->ops->holds_frames(link))
+		connection_goodbye(connection, connection->active->parting, true);
+}
+
 static void on_flush(struct task *task)
 {
 	struct rmsg_connection *connection = container_of(task, struct rmsg_connection, flush);
@@ -93,6 +102,10 @@ static void on_flush(struct task *task)
 
 	if (unlikely(!channel)) {
 		connection_seek_link(connection);
+		return;
+	}
+	if (unlikely(channel->parting)) {
+		part(connection);
 		return;
 	}
 	if (unlikely(channel->greeting || channel->link.ended) && !channel_flush_greeting(channel))
@@ -107,8 +120,9 @@ static void on_flush(struct task *task)
 		connection->interactive |= loop_now(loop) - connection->last_received < ACK_DELAY;
 		note_messages(connection, loop_now(loop));
 	}
+	channel->parting = news.goodbye;
 	if (unlikely(news.goodbye))
-		connection_goodbye(connection, news.goodbye, true);
+		part(connection);
 	else if (connection->session.ack_due && !connection->ack.armed)
 		loop_timer_after(loop, &connection->ack, ACK_DELAY);
 }

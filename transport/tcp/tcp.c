@@ -35,9 +35,9 @@ static void on_ready(void *arg, unsigned int events);
 
 static void keep(struct rmsg_link *link, struct leftover *rest, const uint8_t *bytes, size_t len)
 {
-	if (len > rest->capacity) {
+	if (len > rest->capacity || (!len && rest->bytes)) {
 		free(rest->bytes);
-		rest->bytes = malloc(len);
+		rest->bytes = len ? malloc(len) : NULL;
 		rest->capacity = rest->bytes ? len : 0;
 	}
 	rest->start = 0;
@@ -108,6 +108,7 @@ static void send_leftover(struct rmsg_link *link)
 	rest->len -= sent;
 	if (rest->len)
 		return;
+	keep(link, rest, NULL, 0);
 	link_watch_socket(link, RMSG_READABLE, on_ready);
 	rmsg_link_writable(link);
 }
@@ -156,6 +157,11 @@ static void commit(struct rmsg_link *link, size_t len)
 	tcp->built += PREFIX_SIZE + len;
 }
 
+static bool holds_frames(const struct rmsg_link *link)
+{
+	return ((const struct tcp_link *)link->state)->unsent.len;
+}
+
 static void begin(struct rmsg_link *link)
 {
 	uint8_t *scratch = loop_scratch(link->loop);
@@ -194,5 +200,6 @@ const struct link_ops tcp_link_ops = {
 	.lend = lend,
 	.commit = commit,
 	.flush = flush,
+	.holds_frames = holds_frames,
 	.close = close_link,
 };
