@@ -43,6 +43,16 @@ enum rmsg_policy {
 	RMSG_POLICY_STATEFUL_SERVER,
 };
 
+/* A peer that asks to be let in. The library owns this struct, and lends it for the call. */
+struct rmsg_applicant {
+	size_t size;
+	/* What it calls itself. */
+	const char *name;
+	uint64_t nonce;
+	/* Where its link comes from. */
+	const char *address;
+};
+
 /* Where the data of a message that is about to arrive should go. The library owns this struct. */
 struct rmsg_placement {
 	size_t size;
@@ -91,13 +101,12 @@ struct rmsg_dispatcher {
 	void (*reset)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause);
 	/* The peer restarted or dropped a lossless session, whose sends have been completed. */
 	void (*remote_reset)(void *arg, struct rmsg_connection *connection);
-	/* A queue that gave -EAGAIN has room again. */
+	/* A queue that gave -EAGAIN has room again; called once for each such priority. */
 	void (*writable)(void *arg, struct rmsg_connection *connection);
 	/* The last callback of every connection, after all of its completions. */
 	void (*closed)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause);
-	/* Whether to let in the peer that calls itself `name`. Asked for each link, on any worker.
-	 */
-	bool (*admit)(void *arg, const char *name, const char *address);
+	/* Whether to let a peer in. Asked for each link, on any worker. */
+	bool (*admit)(void *arg, const struct rmsg_applicant *applicant);
 };
 
 struct rmsg_messenger_attr {

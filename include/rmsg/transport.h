@@ -5,6 +5,7 @@
  * A link belongs to one worker: its operations run there, and the calls on it must be made there.
  * No operation may block. After `close`, the transport makes no call on the link. The rmsg_link_
  * calls never run `close` from within, so the transport's state is still there when they return.
+ * They may call `send`.
  */
 #ifndef RMSG_TRANSPORT_H
 #define RMSG_TRANSPORT_H
@@ -65,10 +66,12 @@ RMSG_API int rmsg_transport_register(struct rmsg_context *context,
 				     const struct rmsg_transport *transport, void *arg);
 
 /*
- * Hands over an incoming link, from `incoming`. On success `accept` or `close`, or both, will be
- * called with `state`. Errors: -ENOSPC (too many unfinished handshakes), -ENOMEM.
+ * Hands over an incoming link, from `incoming`. `peer`, where it comes from, may be NULL. On
+ * success `accept` or `close`, or both, will be called with `state`. Errors: -ENOSPC (too many
+ * unfinished handshakes), -ENOMEM.
  */
-RMSG_API int rmsg_listener_offer(struct rmsg_listener *listener, uint32_t affinity, void *state);
+RMSG_API int rmsg_listener_offer(struct rmsg_listener *listener, const struct sockaddr *peer,
+				 uint32_t affinity, void *state);
 
 /*
  * Watches one descriptor for the link, level-triggered, until `events` is 0 or the link is closed.

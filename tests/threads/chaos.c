@@ -312,9 +312,9 @@ static void on_closed(void *arg, struct rmsg_connection *connection, enum rmsg_c
 	tally(states_freed);
 }
 
-static bool on_admit(void *arg, const char *name, const char *address)
+static bool on_admit(void *arg, const struct rmsg_applicant *applicant)
 {
-	check(*name && *address && !in_call);
+	check(*applicant->name && *applicant->address && !in_call);
 	improvise(arg, NULL, ADMIT);
 	return random_below(16);
 }
@@ -364,8 +364,17 @@ static void start_daemons(const struct setting *setting)
 					       "0.2",
 					       NULL };
 	static const struct rmsg_dispatcher dispatcher = {
-		sizeof(dispatcher), on_message,	     on_connect,  on_accept, on_fault, on_refused,
-		on_reset,	    on_remote_reset, on_writable, on_closed, on_admit,
+		.size = sizeof(dispatcher),
+		.message = on_message,
+		.connect = on_connect,
+		.accept = on_accept,
+		.fault = on_fault,
+		.refused = on_refused,
+		.reset = on_reset,
+		.remote_reset = on_remote_reset,
+		.writable = on_writable,
+		.closed = on_closed,
+		.admit = on_admit,
 	};
 
 	for (unsigned int i = 0; i < DAEMONS; i++) {

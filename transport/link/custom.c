@@ -128,12 +128,15 @@ int custom_transport_init(struct custom_transport *custom, const struct rmsg_tra
 	return 0;
 }
 
-int rmsg_listener_offer(struct rmsg_listener *listener, uint32_t affinity, void *state)
+int rmsg_listener_offer(struct rmsg_listener *listener, const struct sockaddr *peer,
+			uint32_t affinity, void *state)
 {
 	struct link_offer offer = { .ops = listener->ops, .affinity = affinity, .fd = -1 };
 	struct custom_link *own;
 	int code = -ENOMEM;
 
+	if (peer)
+		ip_from_sockaddr(peer, &offer.peer);
 	if (!site_begin_handshake(listener->site))
 		return -ENOSPC;
 	own = malloc(sizeof(*own));

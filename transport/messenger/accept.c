@@ -90,6 +90,10 @@ static bool is_welcome(struct channel *channel, const struct wire_hello *hello)
 	const struct rmsg_messenger *own = channel->messenger;
 	enum wire_mode mode = policy_mode(messenger_policy(own, hello->name));
 	char address[IP_ENDPOINT_TEXT_MAX];
+	const struct rmsg_applicant applicant = { .size = sizeof(applicant),
+						  .name = hello->name,
+						  .nonce = hello->nonce,
+						  .address = address_of(&channel->link, address) };
 
 	if (hello->version_min > WIRE_VERSION_MAX || hello->version_max < WIRE_VERSION_MIN)
 		refuse(channel, RMSG_CAUSE_INCOMPATIBLE,
@@ -108,8 +112,7 @@ static bool is_welcome(struct channel *channel, const struct wire_hello *hello)
 		       modes[hello->mode], own->name, modes[mode]);
 	else if (mode == WIRE_MODE_SYMMETRIC && !strcmp(hello->name, own->name))
 		refuse(channel, RMSG_CAUSE_REJECTED, "both ends are named %s", own->name);
-	else if (own->dispatcher.admit &&
-		 !own->dispatcher.admit(own->arg, hello->name, address_of(&channel->link, address)))
+	else if (own->dispatcher.admit && !own->dispatcher.admit(own->arg, &applicant))
 		refuse(channel, RMSG_CAUSE_REJECTED, "%s does not admit %s", own->name,
 		       hello->name);
 	return channel->state != CHANNEL_REJECTED;

@@ -306,5 +306,8 @@ const struct link_ops cm_link_ops = {
 	.lend = frames_lend,
 	.commit = frames_commit,
 	.flush = frames_flush,
+	.expose = windows_expose,
+	.withdraw = windows_withdraw,
+	.read = reads_begin,
 	.close = close_link,
 };

@@ -144,7 +144,7 @@ void rdma_link_probed(struct rdma_link *rdma)
 	path->roce_version =
 		row->fabric == GID_FABRIC_ROCE_V2 ? 2 : row->fabric == GID_FABRIC_ROCE_V1;
 	path->mtu = rdma->mtu;
-	link->can_read = link->ops->read && rdma->device->can_expose;
+	link->can_read = rdma->device->can_expose;
 	if (link->fading)
 		rdma->connector->notify(rdma, RDMA_NOTICE_FADING);
 	rmsg_link_up(link, MIN(rdma->own.buffer_size, rdma->peer.buffer_size) - RDMA_HEADER_SIZE);

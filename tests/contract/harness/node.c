@@ -177,11 +177,12 @@ static void on_closed(void *arg, struct rmsg_connection *connection, enum rmsg_c
 	rmsg_connection_set_user(connection, &closed_mark);
 }
 
-static bool on_admit(void *arg, const char *name, const char *address)
+static bool on_admit(void *arg, const struct rmsg_applicant *applicant)
 {
 	struct node *node = note(arg, NULL);
+	const char *name = applicant->name;
 
-	check(*address);
+	check(*applicant->address && applicant->nonce);
 	node->admissions++;
 	snprintf(node->applicant, sizeof(node->applicant), "%s", name);
 	return !node->barred || strcmp(name, node->barred) != 0;

@@ -90,7 +90,7 @@ static void incoming(void *state, struct rmsg_listener *listener)
 	struct end *end = wrap(accept4(door->fd, (struct sockaddr *)&caller, &len, SOCKET_FLAGS),
 			       door->faults);
 
-	if (end && rmsg_listener_offer(listener, caller.affinity, end))
+	if (end && rmsg_listener_offer(listener, NULL, caller.affinity, end))
 		close_end(end);
 }
 
