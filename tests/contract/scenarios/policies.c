@@ -295,7 +295,48 @@ static void expiry_of_a_client_that_never_returns(void)
 	check_equal(node_connections(pair.server), 0);
 }
 
+static void a_send_may_name_its_session(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, NULL);
+	struct rmsg_outgoing late = { .size = sizeof(late),
+				      .session = rmsg_connection_session(pair.out->connection) };
+
+	check_equal(late.session, 1);
+	stream_call(pair.back, rmsg_connection_mark_down);
+	await(pair.client->remote_resets);
+	check_equal(rmsg_connection_session(pair.out->connection), 2);
+	as(pair.client, check_equal(rmsg_send(pair.out->connection, &late), -ESTALE));
+}
+
+static struct stream *dial_instance(struct node *from, const struct node *to)
+{
+	return stream_dial(from, from->messenger,
+			   (struct rmsg_peer){ .size = sizeof(struct rmsg_peer),
+					       .name = to->spec.name,
+					       .nonce = to->nonce,
+					       .addresses = to->address });
+}
+
+static void naming_an_instance_fences_the_others(void)
+{
+	const struct pair pair = start_pair(PEERS, NULL);
+	struct node *successor = start_client(PEERS, NULL);
+	struct stream *to_successor = dial_instance(pair.server, successor);
+
+	check(to_successor->connection != pair.back->connection);
+	stream_prove(to_successor);
+	check(has_closed(pair.back->connection) && successor->messages == 1);
+	stream_call(pair.out, rmsg_connection_mark_down);
+	dial_instance(pair.client, pair.server);
+	await(pair.client->fault_cause == RMSG_CAUSE_REJECTED);
+	check_contains(pair.client->fault_detail, "another instance");
+	stream_prove(to_successor);
+	check_equal(pair.server->remote_resets + successor->faults, 0);
+}
+
 const struct scenario policy_scenarios[] = {
+	SCENARIO(a_send_may_name_its_session),
+	SCENARIO(naming_an_instance_fences_the_others),
 	SCENARIO(policies_must_match),
 	SCENARIO(servers_never_dial),
 	SCENARIO(stateless_server_forgets),

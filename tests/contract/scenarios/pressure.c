@@ -262,7 +262,62 @@ static void flood_of_one_slow_receiver(void)
 	check_equal(client->faults + server->faults, 0);
 }
 
+static struct rmsg_message *writes[2];
+
+static void keep_the_first_two(struct node *node, struct rmsg_connection *connection,
+			       const struct rmsg_message *message)
+{
+	(void)node;
+	(void)connection;
+	stream_receive(message);
+	if (!writes[1])
+		check_ok(rmsg_message_retain(message, &writes[writes[0] != NULL]));
+}
+
+/* As a primary holds writes until its replicas have answered. */
+static void answers_pass_a_full_throttle(void)
+{
+	struct node *server = start_server(LOSSLESS, "ms_dispatch_throttle_bytes=262144");
+	const struct pair writer = join(start_client(LOSSLESS, NULL), server);
+	const struct pair replica = join(start_client(LOSSLESS, NULL), server);
+
+	writes[0] = writes[1] = NULL;
+	server->on_message = keep_the_first_two;
+	stream_send(writer.out, 3, 120 * KIB);
+	await(node_counter(server, "messages_declined"));
+	stream_send(replica.out, 1, 100);
+	check_ok(stream_try(replica.out, RMSG_PRIORITY_HIGH, 100));
+	await(replica.out->acknowledged == 2);
+	linger();
+	check(writer.out->delivered == 3 && replica.out->delivered == 2);
+	as(server, rmsg_message_release(writes[0]), rmsg_message_release(writes[1]));
+	stream_drain(writer.out);
+	stream_drain(replica.out);
+}
+
+static void stalled_message_gives_up_the_throttle(void)
+{
+	struct node *server =
+		start_server(LOSSLESS, NEVER_SILENT "ms_dispatch_throttle_bytes=262144");
+	const struct pair stalled = join(start_client(LOSSLESS, NULL), server);
+	const struct pair other = join(start_client(LOSSLESS, NULL), server);
+
+	node_hold(server);
+	stream_send(stalled.out, 1, STREAM_SIZE_MAX);
+	await(node_counter(stalled.client, "bytes_sent") > 4 * KIB);
+	node_hold(stalled.client);
+	node_release(server);
+	await(node_counter(server, "throttled_bytes"));
+	stream_send(other.out, 1, 100 * KIB);
+	await_timeout(15 * SECONDS, other.out->acknowledged == 2);
+	check_equal(stalled.out->delivered, 1);
+	node_release(stalled.client);
+	stream_drain(stalled.out);
+}
+
 const struct scenario pressure_scenarios[] = {
+	SCENARIO(answers_pass_a_full_throttle),
+	SCENARIO(stalled_message_gives_up_the_throttle),
 	SCENARIO(full_queue_becomes_writable),
 	SCENARIO(window_bounds_what_is_in_flight),
 	SCENARIO(pause_is_not_death),

@@ -65,6 +65,8 @@ struct handle *handle_connect(struct daemon *daemon, struct node *peer)
 	handle = handle_of(daemon, connection);
 	require(!handle->closed && !handle->marked_down, "rmsg_connect gave c%u, which has ended",
 		handle->id);
+	if (wanted.nonce)
+		handle->instance = wanted.nonce;
 	rmsg_connection_release(connection);
 	return handle;
 }

@@ -52,6 +52,21 @@ static void resume_all(void)
 	}
 }
 
+/* As on a new map. A connection to one instance of a lossless peer turns its successors away. */
+static void forget_dead_instances(void)
+{
+	struct handle *handle;
+
+	cds_list_for_each_entry(handle, &run.handles, in_run) {
+		if (handle->closed || !handle->instance ||
+		    handle->instance == handle->peer->daemon->nonce)
+			continue;
+		enter(handle->daemon);
+		handle_mark_down(handle);
+		sim_leave();
+	}
+}
+
 static bool old_daemons_gone(void *arg)
 {
 	const struct daemon *daemon;
@@ -210,6 +225,8 @@ void quiet_phase(void)
 	resume_all();
 	drain();
 	sim_trace("all has drained");
+	forget_dead_instances();
+	drain();
 	for (size_t from = 0; from < run.node_count; from++)
 		for (size_t to = 0; to < run.node_count; to++)
 			if (run.nodes[to].is_osd)

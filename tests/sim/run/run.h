@@ -68,6 +68,8 @@ struct handle {
 	struct rmsg_connection *connection;
 	struct daemon *daemon;
 	struct node *peer;
+	/* The instance that it was told to reach, or 0. */
+	uint64_t instance;
 	bool lossless;
 	bool marked_down;
 	bool closing;

@@ -152,6 +152,9 @@ static void text_from_a_peer_is_checked(void **state)
 	(void)state;
 	hello.name[4] = '\n';
 	assert_int_equal(wire_hello_read(&hello, bytes, wire_hello_write(bytes, &hello)), -EPROTO);
+	hello = sample_hello;
+	hello.peer_cookie = 0;
+	assert_int_equal(wire_hello_read(&hello, bytes, wire_hello_write(bytes, &hello)), -EPROTO);
 	assert_int_equal(wire_reject_read(&reject, bytes, wire_reject_write(bytes, &reject)), 0);
 	assert_string_equal(reject.text, "a\\x0a\\x1b[2J");
 }
