@@ -82,7 +82,8 @@ static bool take_buffer(struct rdma_link *rdma, bool for_frame)
 
 	if (rdma->lent)
 		return true;
-	if (unlikely(pool->free.count <= (for_frame ? keep : 0)) && !station_grow_for_speed(station, pool)) {
+	if (unlikely(pool->free.count <= (for_frame ? keep : 0)) &&
+	    !station_grow_for_speed(station, pool)) {
 		if (!rdma->is_starving)
 			cds_list_add_tail(&rdma->starving, &station->starving);
 		rdma->is_starving = true;
@@ -420,6 +421,16 @@ static void take_damaged(const struct rdma_queue *queue, uint32_t qp_number)
 			  "a send arrived with a damaged header, or was meant for an earlier link");
 }
 
+/*
+ * Soft-RoCE passes on the kernel's flag for an invalidation, whose value verbs gives to a checksum
+ * flag. That one is never set on a reliable connection.
+ */
+static bool invalidates(const struct ibv_wc *completion)
+{
+	return completion->wc_flags & (IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK) &&
+	       !(completion->wc_flags & IBV_WC_WITH_IMM);
+}
+
 void frames_received(struct rdma_queue *queue, uint8_t *bytes, const struct ibv_wc *completion)
 {
 	struct rdma_link *rdma = queue_link_by_tag(queue, get32(bytes + AT_TAG));
@@ -432,7 +443,7 @@ void frames_received(struct rdma_queue *queue, uint8_t *bytes, const struct ibv_
 		return;
 	}
 	count_up(&rdma->loop->counters, rdma_frames_received, 1);
-	if (unlikely(completion->wc_flags & IBV_WC_WITH_INV))
+	if (unlikely(invalidates(completion)))
 		windows_invalidated(rdma, completion->invalidated_rkey);
 	violation = take_header(rdma, bytes);
 	if (unlikely(!rdma_link_is_live(rdma)))

@@ -152,7 +152,10 @@ static void place(struct qp *qp, const struct work *work, struct qp *far)
 			      (uint8_t *)(uintptr_t)receive->sges[0].addr,
 			      MIN(work->len, receive->sges[0].length));
 	receive->wc.byte_len = work->len;
-	receive->wc.wc_flags = work->opcode == IBV_WR_SEND_WITH_INV ? IBV_WC_WITH_INV : 0;
+	/* Soft-RoCE gives the kernel's value of the flag. */
+	if (work->opcode == IBV_WR_SEND_WITH_INV)
+		receive->wc.wc_flags =
+			far->device->model->software ? IBV_WC_IP_CSUM_OK : IBV_WC_WITH_INV;
 	receive->wc.invalidated_rkey = work->key;
 	receive_complete(far, IBV_WC_SUCCESS);
 	world.stats.rdma_frames++;
