@@ -127,6 +127,7 @@ int main(int argc, char **argv)
 		else
 			*name++ = *arg;
 	}
+	stage_prepare(request.backend);
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
 		for (const struct scenario *scenario = groups[i]; scenario->name; scenario++) {
 			int status = is_wanted(&request, scenario) ? run(&request, scenario) :

@@ -34,6 +34,8 @@ struct player;
 /* The forms that `name` may take, for the usage text. */
 extern const char stage_usage[];
 
+/* Once, before the processes of the scenarios are forked. */
+void stage_prepare(const char *name);
 /* NULL if there is no such backend. */
 const struct backend *stage_begin(const char *name, uint64_t seed);
 void stage_end(void);

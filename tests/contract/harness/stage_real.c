@@ -53,6 +53,15 @@ uint64_t stage_now(void)
 	return now;
 }
 
+/* libibverbs loads its drivers at first use, which is slow under emulation. */
+void stage_prepare(const char *name)
+{
+	struct rmsg_inventory *inventory;
+
+	if (!strncmp(name, "rdma:", 5) && !rmsg_inventory_read_host(&inventory, NULL))
+		rmsg_inventory_destroy(inventory);
+}
+
 const struct backend *stage_begin(const char *name, uint64_t seed)
 {
 	static char addresses[2][48];

@@ -8,6 +8,11 @@ const char stage_usage[] = "a model of the simulated device, such as mlx5";
 
 static struct sim_host *hosts[2];
 
+void stage_prepare(const char *name)
+{
+	(void)name;
+}
+
 const struct backend *stage_begin(const char *name, uint64_t seed)
 {
 	/* Less than any default timeout, so that none can rescue a scenario that has stalled. */

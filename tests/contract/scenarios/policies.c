@@ -5,9 +5,6 @@
 #define IDLE_TIMEOUT (100 * SECONDS)
 #define SESSION_TIMEOUT (60 * SECONDS)
 
-/* A refusal is not retried within the scenario. */
-#define ONE_TRY "ms_initial_backoff=1000 ms_max_backoff=1000"
-
 /* One messenger can have a policy for each type, but a node has one for all. */
 static void policies_must_match(void)
 {

@@ -27,7 +27,7 @@ static void check_one_link(const struct pair *pair)
 /* Each end has the head start in turn: none at all, and then until its hello has gone. */
 static void dial_race(void)
 {
-	struct node *nodes[] = { start_server(PEERS, NULL), start_client(PEERS, NULL) };
+	struct node *nodes[] = { start_server(PEERS, ONE_TRY), start_client(PEERS, ONE_TRY) };
 
 	for (unsigned int round = 0; round < ROUNDS; round++) {
 		struct pair pair = { .client = nodes[round % 2], .server = nodes[!(round % 2)] };

@@ -12,6 +12,8 @@
 
 /* For a scenario that hurries past other timeouts while its links must stay up. */
 #define NEVER_SILENT "ms_keepalive_interval=5 ms_keepalive_timeout=100000 "
+/* An attempt that fails is not made again within the scenario. */
+#define ONE_TRY "ms_initial_backoff=1000 ms_max_backoff=1000"
 
 struct scenario {
 	const char *name;
