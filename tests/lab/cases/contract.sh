@@ -6,6 +6,7 @@ contract() {
 	topology_front
 	run contract "$BUILD/tests/contract/contract" "rdma:$FRONT.1,$FRONT.2" "$@"
 	((status == 0)) || fail "$(grep -B 1 '^FAIL' contract.out)"
+	note "$(tail -n 1 contract.out)"
 	assert_rdma_carried 1000 rxe_a rxe_b
 	assert_no_rnr rxe_a rxe_b
 }
@@ -20,4 +21,12 @@ case_private_queues() {
 
 case_rdma_cm() {
 	contract ms_async_rdma_cm=true
+}
+
+case_threads() {
+	topology_front
+	expect_status 0 stream "$BUILD/tests/threads/threads" stream workers "$FRONT.1" "$FRONT.2"
+	expect_status 0 chaos "$BUILD/tests/threads/threads" chaos workers "$FRONT.1" "$FRONT.2"
+	assert_rdma_carried 1000 rxe_a rxe_b
+	assert_no_rnr rxe_a rxe_b
 }
