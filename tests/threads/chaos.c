@@ -219,9 +219,11 @@ static struct rmsg_connection *connect_somewhere(struct daemon *daemon)
 		.addresses = osd ? rmsg_messenger_addresses(osd->messenger) : vacant_address,
 	};
 	struct rmsg_connection *connection;
-	int code = rmsg_connect(daemon->messenger, &peer, &connection, NULL);
+	struct rmsg_error error;
+	int code = rmsg_connect(daemon->messenger, &peer, &connection, &error);
 
-	check(!code || code == -EBUSY || code == -ESHUTDOWN);
+	if (code && code != -EBUSY && code != -ESHUTDOWN)
+		fail("%s", error.text);
 	return code ? NULL : connection;
 }
 

@@ -64,13 +64,15 @@ struct rmsg_connection *peers_add(struct peer_table *peers, struct rmsg_connecti
 {
 	struct rmsg_connection *found;
 
+	/* Counted first: once it is in the table, another thread may take it out. */
+	atomic_fetch_add(&peers->count, 1);
 	rcu_enter();
 	found = connection_of(rcu_table_add(peers->table, peer_key_hash(&connection->key), matches,
 					    &connection->key, &connection->node));
 	rmsg_connection_retain(found);
 	rcu_leave();
-	if (found == connection)
-		atomic_fetch_add(&peers->count, 1);
+	if (found != connection)
+		atomic_fetch_sub(&peers->count, 1);
 	return found;
 }
 
