@@ -63,6 +63,7 @@ static void assert_steady(enum sim_model model, size_t size, size_t depth, bool 
 
 static void a_message_takes_no_allocation_and_no_lock(void **state)
 {
+	(void)state;
 	assert_steady(SIM_MLX5, 64, 1, true);
 	assert_steady(SIM_MLX5, 64, 2048, false);
 	assert_steady(SIM_MLX5, 4096, 256, false);
@@ -87,6 +88,7 @@ static uint64_t system_calls_for_1000_echoes(const char *polling_us)
 
 static void a_spinning_worker_makes_no_system_call(void **state)
 {
+	(void)state;
 	assert_true(system_calls_for_1000_echoes("0") >= 1000);
 	assert_int_equal(system_calls_for_1000_echoes("1000"), 0);
 }
@@ -122,6 +124,7 @@ static uint64_t bytes_ahead_of_urgent(enum sim_model model, size_t queued)
 
 static void an_urgent_message_waits_one_window_at_most(void **state)
 {
+	(void)state;
 	for (size_t queued = 4; queued <= 32; queued *= 8) {
 		assert_in_range(bytes_ahead_of_urgent(SIM_MLX5, queued), 1, 8 * MIB);
 		assert_in_range(bytes_ahead_of_urgent(SIM_NO_RDMA, queued), 1, 8 * MIB);
@@ -139,15 +142,16 @@ static void idle_peers_pin_little_and_do_not_spin(void **state)
 	uint64_t steps;
 	uint64_t frames;
 
+	(void)state;
 	rig_begin(&rig, &(struct rig_plan){ SIM_MLX5, 1000 });
 	sim_run_for(5 * SIM_S);
 	steps = sim_stats()->steps;
 	frames = sim_stats()->rdma_frames;
 	sim_run_for(10 * SIM_S);
 	frames = sim_stats()->rdma_frames - frames;
-	/* In every 2 s each end may send a keepalive, an answer and credits. */
-	assert_in_range(frames, 1000, 1000 * 5 * 6);
-	assert_in_range(sim_stats()->steps - steps, frames, 12 * frames);
+	/* About every 2 s, one end asks and the other answers. */
+	assert_in_range(frames, 9000, 11000);
+	assert_in_range(sim_stats()->steps - steps, frames, 5 * frames);
 	assert_in_range(pinned(rig.hub_context), 1000 * KIB, 32 * KIB * 1000);
 	rig_end(&rig);
 }
@@ -160,6 +164,7 @@ static void pools_follow_demand_within_the_limit(void **state)
 	uint64_t idle[2];
 	struct rig rig;
 
+	(void)state;
 	rig_begin(&rig, &(struct rig_plan){ SIM_MLX5, 50, options });
 	contexts[0] = rig.hub_context;
 	contexts[1] = rig.peer_context;

@@ -5,6 +5,8 @@
 #define FRAMES_PER_FLUSH 64
 /* How long an acknowledgement waits for a frame to ride on. */
 #define ACK_DELAY MILLISECONDS
+/* In one ms_keepalive_interval. */
+#define TICK_STEPS 16
 
 static void note_messages(struct rmsg_connection *connection, uint64_t now)
 {
@@ -149,14 +151,39 @@ static bool is_idle(struct rmsg_connection *connection, uint64_t now)
 	       !letters_queued_bytes(connection) && !session_has_undelivered(&connection->session);
 }
 
+static uint64_t tick_step(const struct settings *settings)
+{
+	return MAX(settings->keepalive_interval / TICK_STEPS, 1);
+}
+
+/*
+ * Ticks come up to a step early, so that a messenger's links share their wake-ups. Each messenger's
+ * steps fall elsewhere, so that only one end of a quiet link asks.
+ */
+static void plan_tick(struct rmsg_connection *connection)
+{
+	uint64_t step = tick_step(connection_settings(connection));
+	uint64_t next = connection->liveness.next;
+
+	loop_timer_at(connection->loop, &connection->tick,
+		      next - (next + connection->messenger->nonce % step) % step);
+}
+
 static void on_tick(struct timer *timer)
 {
 	struct rmsg_connection *connection = container_of(timer, struct rmsg_connection, tick);
 	const struct settings *settings = connection_settings(connection);
 	uint64_t now = loop_now(connection->loop);
+	uint64_t next = connection->liveness.next;
+	bool early = now < next && next - now < tick_step(settings);
 
-	switch (liveness_check(&connection->liveness, now, settings->keepalive_interval,
-			       settings->keepalive_timeout)) {
+	/* A peer that has been asked gets all of its time. */
+	if (early && connection->liveness.asked) {
+		loop_timer_at(connection->loop, timer, next);
+		return;
+	}
+	switch (liveness_check(&connection->liveness, early ? next : now,
+			       settings->keepalive_interval, settings->keepalive_timeout)) {
 	case LIVENESS_GIVE_UP:
 		link_fail(&connection->active->link, RMSG_CAUSE_SILENT,
 			  "nothing from the peer for %.3g s (ms_keepalive_timeout is %g s)",
@@ -175,7 +202,7 @@ static void on_tick(struct timer *timer)
 	review_credits(connection);
 	report_catch_up(connection);
 	traffic_schedule(connection);
-	loop_timer_at(connection->loop, timer, connection->liveness.next);
+	plan_tick(connection);
 }
 
 void traffic_init(struct rmsg_connection *connection)
@@ -193,7 +220,7 @@ void traffic_start(struct rmsg_connection *connection)
 	review_credits(connection);
 	liveness_start(&connection->liveness, now,
 		       connection_settings(connection)->keepalive_interval);
-	loop_timer_at(connection->loop, &connection->tick, connection->liveness.next);
+	plan_tick(connection);
 	traffic_schedule(connection);
 }
 
