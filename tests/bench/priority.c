@@ -7,11 +7,13 @@
 
 struct race {
 	struct rmsg_connection *connection;
+	const struct rmsg_context *receiver;
 	uint8_t *bulk;
 	atomic_size_t bulk_arrived;
 	atomic_size_t urgent_arrived;
 	_Atomic double bulk_at;
 	_Atomic double urgent_at;
+	_Atomic uint64_t bytes_by_then;
 };
 
 static void on_sent(void *arg, enum rmsg_outcome outcome, enum rmsg_cause cause);
@@ -41,6 +43,7 @@ static void on_message(void *arg, struct rmsg_connection *connection,
 	(void)connection;
 	if (rmsg_message_priority(message) == RMSG_PRIORITY_HIGH) {
 		race->urgent_at = live_seconds(CLOCK_MONOTONIC);
+		race->bytes_by_then = live_counter(race->receiver, "bytes_received");
 		race->urgent_arrived++;
 	} else {
 		race->bulk_at = live_seconds(CLOCK_MONOTONIC);
@@ -53,21 +56,22 @@ static json_t *sample(struct race *race, size_t queued, size_t samples)
 	size_t first = race->bulk_arrived;
 	double start = race->bulk_at;
 	double longest = 0;
-	double sum = 0;
+	uint64_t most_bytes = 0;
 
 	for (size_t i = 0; i < samples; i++) {
+		uint64_t bytes = live_counter(race->receiver, "bytes_received");
 		double sent_at = live_seconds(CLOCK_MONOTONIC);
 
 		live_send(race->connection, RMSG_PRIORITY_HIGH);
 		live_await("the urgent message", &race->urgent_arrived, i + 1);
 		longest = MAX(longest, race->urgent_at - sent_at);
-		sum += race->urgent_at - sent_at;
+		most_bytes = MAX(most_bytes, race->bytes_by_then - bytes);
 	}
 	live_await("the stream", &race->bulk_arrived, first + 2);
-	return json_pack("{sI sf sf sf}", "queued", (json_int_t)queued, "mean_wait_seconds",
-			 sum / (double)samples, "longest_wait_seconds", longest, "bytes_per_second",
-			 (double)((race->bulk_arrived - first) * BULK_SIZE) /
-				 (race->bulk_at - start));
+	return json_pack(
+		"{sI sI sf sf}", "queued", (json_int_t)queued, "most_bytes_ahead",
+		(json_int_t)most_bytes, "longest_wait_seconds", longest, "bytes_per_second",
+		(double)((race->bulk_arrived - first) * BULK_SIZE) / (race->bulk_at - start));
 }
 
 json_t *priority_run(const struct live *live, size_t queued, size_t samples)
@@ -75,7 +79,7 @@ json_t *priority_run(const struct live *live, size_t queued, size_t samples)
 	const struct rmsg_dispatcher dispatcher = { sizeof(dispatcher), .message = on_message };
 	struct rmsg_context *receiver = live_context(live, live->hub_host);
 	struct rmsg_context *sender = live_context(live, live->peer_host);
-	struct race race = { .bulk = calloc(1, BULK_SIZE) };
+	struct race race = { .receiver = receiver, .bulk = calloc(1, BULK_SIZE) };
 	struct rmsg_messenger *hub = live_messenger(receiver, "osd.0", &dispatcher, &race);
 	json_t *result;
 

@@ -104,10 +104,12 @@ def crowd_targets:
     (select(.on == "rdma") | .pinned_bytes / .peers / 1024
      | target($at + "pinned for each"; "at most"; 32; "KiB"));
 
-# The wait, as the bytes that the stream moves in that time. The default window is 8 MiB.
+# The wait, as the stream's bytes that arrive meanwhile. RDMA need not carry them in frames, so there
+# they are reckoned from the counted clock. The default window is 8 MiB.
 def priority_target:
   "\(.on), \(.queued) x 4 MiB queued: an urgent message's longest wait" as $name
-  | .longest_wait_seconds * .bytes_per_second / 1048576 | target($name; "at most"; 8; "MiB");
+  | if .on == "tcp" then .most_bytes_ahead else .longest_wait_seconds * .bytes_per_second end
+  | . / 1048576 | target($name; "at most"; 8; "MiB");
 
 def scale:
   {runs: ., targets: [group_by(.on)[]

@@ -14,6 +14,7 @@ static void an_affinity_that_was_set_stands(void **state)
 	cpu_set_t one;
 	cpu_set_t after;
 
+	(void)state;
 	assert_int_equal(platform_node_cpus(PLATFORM_NO_NODE), sysconf(_SC_NPROCESSORS_ONLN));
 	if (platform_node_cpus(PLATFORM_NO_NODE) < 2 || !platform_node_cpus(0))
 		skip();
@@ -44,6 +45,7 @@ static void a_memory_policy_that_was_set_stands(void **state)
 {
 	const unsigned long first_node = 1;
 
+	(void)state;
 	/* Containers often forbid these calls. */
 	if (syscall(SYS_set_mempolicy, MPOL_INTERLEAVE, &first_node, 2UL))
 		skip();
@@ -54,6 +56,7 @@ static void a_memory_policy_that_was_set_stands(void **state)
 
 static void what_does_not_exist_is_nowhere(void **state)
 {
+	(void)state;
 	assert_int_equal(platform_device_node("no_such_device"), PLATFORM_NO_NODE);
 	assert_int_equal(platform_node_cpus(1023), 0);
 	assert_false(platform_thread_move(PLATFORM_NO_NODE, 1023));
