@@ -26,6 +26,12 @@ ucx_settings=(UCX_UD_VERBS_ETH_DGID_CHECK=n "UCX_TLS=rc_verbs,ud_verbs")
 
 # The device's own counters must show that the traffic crossed it.
 before_figure() { mark_counters; }
-after_figure() { assert_rdma_carried 10 rxe_a rxe_b; }
+after_figure() {
+	nap 20
+	counter rxe_a rcvd_pkts
+	local packets=$value
+	counter rxe_b rcvd_pkts
+	assert_at_least "the packets received" $((packets + value)) $((count * size / 4096))
+}
 
 measure_all
