@@ -80,10 +80,19 @@ static void job_done(struct job *job)
 		rdma->after_job(rdma);
 }
 
+static void run_job(struct job *job)
+{
+	struct rdma_link *rdma = container_of(job, struct rdma_link, job);
+
+	if (!rdma->unwanted)
+		rdma->work(job);
+}
+
 void rdma_link_submit(struct rdma_link *rdma, void (*work)(struct job *job),
 		      void (*done)(struct rdma_link *rdma))
 {
-	rdma->job = (struct job){ .work = work, .done = job_done };
+	rdma->job = (struct job){ .work = run_job, .done = job_done };
+	rdma->work = work;
 	rdma->after_job = done;
 	rdma->in_job = true;
 	loop_submit(rdma->loop, &rdma->job);

@@ -190,6 +190,9 @@ struct rdma_link {
 	/* A job is using the link, so its teardown waits. */
 	struct job job;
 	bool in_job;
+	void (*work)(struct job *job);
+	/* Jobs that wait on a dead neighbour can pile up, so one that nobody wants is skipped. */
+	atomic_bool unwanted;
 	void (*after_job)(struct rdma_link *rdma);
 
 	struct rdma_queue *queue;

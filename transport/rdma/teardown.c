@@ -133,6 +133,7 @@ void teardown_close(struct rmsg_link *link)
 	if (rdma->queue)
 		credits_freeze(rdma);
 	rdma->link = NULL;
+	rdma->unwanted = true;
 	rdma->state = RDMA_LINK_LINGERING;
 	rdma->linger = link->linger;
 	rdma->finish.run = finish;
