@@ -69,6 +69,32 @@ static void a_message_takes_no_allocation_and_no_lock(void **state)
 	assert_steady(SIM_MLX5, 4096, 256, false);
 }
 
+static void a_large_registered_message_is_not_copied(void **state)
+{
+	static const char *const names[] = { "rdma_bytes_read", "rdma_bytes_bounced",
+					     "bytes_received" };
+	uint64_t rise[ARRAY_SIZE(names)];
+	struct rig rig;
+
+	(void)state;
+	rig_begin(&rig, &(struct rig_plan){ SIM_MLX5, 1 });
+	rig_use_region(&rig);
+	run(&rig, MIB, 100, 4, false);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		rise[i] = rig_counter(rig.peer_context, names[i]);
+	locks = 0;
+	fail_calls(&rig, SIM_CALL_ALLOC);
+	run(&rig, MIB, 20, 4, false);
+	assert_int_equal(locks + sim_stats()->failed_calls, 0);
+	fail_calls(&rig, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		rise[i] = rig_counter(rig.peer_context, names[i]) - rise[i];
+	assert_int_equal(rise[0], 20 * MIB);
+	assert_int_equal(rise[1], 0);
+	assert_in_range(rise[2], 1, 20 * KIB);
+	rig_end(&rig);
+}
+
 static uint64_t system_calls_for_1000_echoes(const char *polling_us)
 {
 	const char *const options[] = { "ms_async_rdma_polling_us", polling_us, NULL };
@@ -99,7 +125,7 @@ static bool urgent_arrived(void *arg)
 }
 
 /* The bytes of 4 MiB messages that arrive while an urgent one is on its way. */
-static uint64_t bytes_ahead_of_urgent(enum sim_model model, size_t queued)
+static uint64_t bytes_ahead_of_urgent(enum sim_model model, size_t queued, bool registered)
 {
 	const char *const options[] = { "ms_send_queue_bytes", "1Gi", NULL };
 	struct rig rig;
@@ -107,8 +133,10 @@ static uint64_t bytes_ahead_of_urgent(enum sim_model model, size_t queued)
 	uint64_t bytes;
 
 	rig_begin(&rig, &(struct rig_plan){ model, 1, options });
-	rig_start(&rig, RIG_MESSAGE_MAX, queued + 2, queued, false);
-	while (rig.delivered < 2)
+	if (registered)
+		rig_use_region(&rig);
+	rig_start(&rig, RIG_MESSAGE_MAX, queued + 6, queued, false);
+	while (rig.delivered < 6)
 		assert_true(sim_step());
 	whole = rig.delivered;
 	bytes = rig_counter(rig.peer_context, "bytes_received");
@@ -126,8 +154,9 @@ static void an_urgent_message_waits_one_window_at_most(void **state)
 {
 	(void)state;
 	for (size_t queued = 4; queued <= 32; queued *= 8) {
-		assert_in_range(bytes_ahead_of_urgent(SIM_MLX5, queued), 1, 8 * MIB);
-		assert_in_range(bytes_ahead_of_urgent(SIM_NO_RDMA, queued), 1, 8 * MIB);
+		assert_in_range(bytes_ahead_of_urgent(SIM_MLX5, queued, false), 1, 8 * MIB);
+		assert_in_range(bytes_ahead_of_urgent(SIM_MLX5, queued, true), 1, 8 * MIB);
+		assert_in_range(bytes_ahead_of_urgent(SIM_NO_RDMA, queued, false), 1, 8 * MIB);
 	}
 }
 
@@ -186,6 +215,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_message_takes_no_allocation_and_no_lock),
+		cmocka_unit_test(a_large_registered_message_is_not_copied),
 		cmocka_unit_test(a_spinning_worker_makes_no_system_call),
 		cmocka_unit_test(an_urgent_message_waits_one_window_at_most),
 		cmocka_unit_test(idle_peers_pin_little_and_do_not_spin),

@@ -8,9 +8,11 @@ stats ARG1 using 1 nooutput
 set logscale x 2
 set logscale y 10
 set xrange [STATS_min / 1.5:STATS_max * 1.5]
-set format x "%.0b %BB"
-set xtics 4
+set xtics ()
+do for [i = 0:15] {
+	set xtics add (sprintf("%d %s", 4**(i % 5), word("B KiB MiB GiB", i / 5 + 1)) 4.0**i)
+}
 set grid
-set key top left reverse Left
+set key outside right top reverse Left
 plot for [i = 0:STATS_blocks - 1] ARG1 index i using 1:2 \
 	with linespoints linewidth 2 linetype (i < 4 ? i + 1 : i + 2) title columnheader(1)

@@ -1,6 +1,4 @@
 /* How long a small urgent message takes behind a stream of 4 MiB messages that fills the link. */
-#include <stdlib.h>
-
 #include "tests/bench/live.h"
 
 #define BULK_SIZE ((size_t)4 << 20)
@@ -8,7 +6,7 @@
 struct race {
 	struct rmsg_connection *connection;
 	const struct rmsg_context *receiver;
-	uint8_t *bulk;
+	struct rmsg_region *bulk;
 	atomic_size_t bulk_arrived;
 	atomic_size_t urgent_arrived;
 	_Atomic double bulk_at;
@@ -20,8 +18,11 @@ static void on_sent(void *arg, enum rmsg_outcome outcome, enum rmsg_cause cause)
 
 static int send_bulk(struct race *race)
 {
-	const struct rmsg_outgoing message = { sizeof(message), .data = race->bulk,
-					       .data_len = BULK_SIZE, .sent = on_sent,
+	const struct rmsg_outgoing message = { sizeof(message),
+					       .region = race->bulk,
+					       .data = rmsg_region_bytes(race->bulk, NULL),
+					       .data_len = BULK_SIZE,
+					       .sent = on_sent,
 					       .sent_arg = race };
 
 	return rmsg_send(race->connection, &message);
@@ -79,19 +80,20 @@ json_t *priority_run(const struct live *live, size_t queued, size_t samples)
 	const struct rmsg_dispatcher dispatcher = { sizeof(dispatcher), .message = on_message };
 	struct rmsg_context *receiver = live_context(live, live->hub_host);
 	struct rmsg_context *sender = live_context(live, live->peer_host);
-	struct race race = { .receiver = receiver, .bulk = calloc(1, BULK_SIZE) };
+	struct race race = { .receiver = receiver };
 	struct rmsg_messenger *hub = live_messenger(receiver, "osd.0", &dispatcher, &race);
 	json_t *result;
 
+	live_check(rmsg_region_alloc(sender, BULK_SIZE, &race.bulk), NULL);
 	race.connection = live_connect(live_messenger(sender, "client.0", &dispatcher, &race),
 				       rmsg_messenger_addresses(hub));
 	for (size_t i = 0; i < queued; i++)
 		live_check(send_bulk(&race), NULL);
-	live_await("the stream", &race.bulk_arrived, 1);
+	live_await("the stream", &race.bulk_arrived, 4);
 	result = sample(&race, queued, samples);
 	rmsg_context_destroy(sender);
 	rmsg_context_destroy(receiver);
 	rmsg_connection_release(race.connection);
-	free(race.bulk);
+	rmsg_region_release(race.bulk);
 	return result;
 }

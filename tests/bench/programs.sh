@@ -127,7 +127,7 @@ choose_count() {
 	[[ $measure != stream || ! $program =~ ^rmsg(-crc)?$ ]] || most=100000
 	count=$((bytes / size))
 	count=$(((count > most ? most : count < 8 ? 8 : count) * effort))
-	warmup=$((count / 8))
+	warmup=$((count < 80 ? 10 : count / 8))
 }
 
 take_figure() {

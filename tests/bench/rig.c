@@ -26,7 +26,8 @@ static void send_next(struct rig *rig)
 	const struct rmsg_outgoing message = {
 		.size = sizeof(message),
 		.type = rig->echo ? TYPE_ECHO : TYPE_PLAIN,
-		.data = payload,
+		.data = rig->region ? rmsg_region_bytes(rig->region, NULL) : payload,
+		.region = rig->region,
 		.data_len = rig->size,
 		.sent = rig->echo ? NULL : on_sent,
 		.sent_arg = rig,
@@ -185,6 +186,7 @@ void rig_begin(struct rig *rig, const struct rig_plan *plan)
 void rig_end(struct rig *rig)
 {
 	sim_enter(rig->hub);
+	rmsg_region_release(rig->region);
 	for (size_t i = 0; i < rig->accepted; i++)
 		rmsg_connection_release(rig->connections[i]);
 	sim_leave();
@@ -212,6 +214,13 @@ void rig_finish(struct rig *rig)
 {
 	if (!sim_run_until(all_finished, rig, PATIENCE))
 		sim_fail("%lu messages never finished", (unsigned long)rig->unfinished);
+}
+
+void rig_use_region(struct rig *rig)
+{
+	sim_enter(rig->hub);
+	check(rmsg_region_alloc(rig->hub_context, RIG_MESSAGE_MAX, &rig->region), NULL);
+	sim_leave();
 }
 
 void rig_send_urgent(struct rig *rig)

@@ -28,6 +28,8 @@ struct rig {
 
 	/* The traffic. Each acknowledgement, or each echo, sends the next message. */
 	size_t size;
+	/* Where its data is, or NULL for memory that is not registered. */
+	struct rmsg_region *region;
 	bool echo;
 	uint64_t to_send;
 	uint64_t unfinished;
@@ -44,6 +46,8 @@ void rig_end(struct rig *rig);
 /* Starts `count` messages, `depth` at a time, to each peer in turn. */
 void rig_start(struct rig *rig, size_t size, uint64_t count, size_t depth, bool echo);
 void rig_finish(struct rig *rig);
+/* From now on the hub sends from registered memory. */
+void rig_use_region(struct rig *rig);
 /* To the first peer, at high priority. */
 void rig_send_urgent(struct rig *rig);
 uint64_t rig_counter(const struct rmsg_context *context, const char *name);

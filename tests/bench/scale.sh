@@ -12,5 +12,5 @@ run_live() {
 measure_scale() {
 	local live=("$1/tests/bench/bench_live" "$3" "$4") on=$2
 	run_live crowd "$5" "$6" 10 && run_live crowd $((10 * $5)) "$6" 10 &&
-		run_live priority 4 30 && run_live priority 200 30
+		run_live priority 4 8 && run_live priority 200 8
 }
