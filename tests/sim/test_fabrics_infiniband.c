@@ -145,7 +145,10 @@ SCENARIO(a_port_that_gets_its_lid_after_the_start_is_taken_up)
 SCENARIO(a_peers_lid_outside_the_unicast_range_is_refused)
 {
 	static const uint16_t lids[] = { 0, 0xc000, 0xffff };
+	static struct runtime runtime;
+	static struct loop loop = { .runtime = &runtime };
 	static struct rdma_link link = {
+		.loop = &loop,
 		.row = { .fabric = GID_FABRIC_INFINIBAND, .mtu = 4096 },
 		.peer = { .gid.bytes = { 0xfe, 0x80, [15] = 1 },
 			  .qp_number = 17,

@@ -61,31 +61,45 @@ static bool take_room(struct rmsg_connection *connection, const struct wire_head
 	       throttle_try_take(connection->messenger->throttle, message_cost(header));
 }
 
+static inline void hand_over(struct rmsg_connection *connection, struct rmsg_message *message)
+{
+	struct rmsg_messenger *messenger = connection->messenger;
+
+	message->account = messenger->throttle;
+	counter_add(&connection->received, 1);
+	count_up(connection->session.counters, messages_received, 1);
+	dispatch(messenger, message, connection, message);
+}
+
+/* For a message that is lent in place, while the application holds others or room is set aside. */
+__attribute__((noinline)) static bool deliver_counted(struct rmsg_connection *connection,
+						      struct rmsg_message *message)
+{
+	struct throttle *throttle = connection->messenger->throttle;
+
+	message->prepaid = take_room(connection, &message->header);
+	message->overdrawn = !message->prepaid && !throttle_is_keeping_up(throttle);
+	if (message->overdrawn && (priority_of_lane(message->header.lane) < RMSG_PRIORITY_HIGH ||
+				   !throttle_has_overdraft(throttle)))
+		return false;
+	hand_over(connection, message);
+	if (message->prepaid)
+		throttle_give(throttle, message_cost(&message->header));
+	return true;
+}
+
 static bool deliver(struct session *session, struct rmsg_message *message)
 {
 	struct rmsg_connection *connection = connection_of_session(session);
-	struct rmsg_messenger *messenger = connection->messenger;
 
 	if (unlikely(is_stopped(connection)))
 		return false;
 	/* One with memory of its own has been counted already. */
-	if (!message->allocated) {
-		bool keeping_up = throttle_is_keeping_up(messenger->throttle);
-
-		if (unlikely(!keeping_up || connection->allowance.taken))
-			message->prepaid = take_room(connection, &message->header);
-		message->overdrawn = !keeping_up && !message->prepaid;
-		if (unlikely(message->overdrawn) &&
-		    (priority_of_lane(message->header.lane) < RMSG_PRIORITY_HIGH ||
-		     !throttle_has_overdraft(messenger->throttle)))
-			return false;
-	}
-	message->account = messenger->throttle;
-	counter_add(&connection->received, 1);
-	count_up(session->counters, messages_received, 1);
-	dispatch(messenger, message, connection, message);
-	if (unlikely(message->prepaid))
-		throttle_give(messenger->throttle, message_cost(&message->header));
+	if (unlikely(!throttle_is_keeping_up(connection->messenger->throttle) ||
+		     connection->allowance.taken) &&
+	    !message->allocated)
+		return deliver_counted(connection, message);
+	hand_over(connection, message);
 	return true;
 }
 

@@ -160,7 +160,13 @@ static bool put_start(struct session *session, struct out_lane *lane, struct wir
 	here = (uint32_t)MIN(send->total, frame->room - WIRE_MESSAGE_SIZE);
 	wire_put_message(frame, &send->header, lane->next, here);
 	note_start(session, lane);
-	gather(lane, wire_put_payload(frame, here), here);
+	if (likely(here && send->header.len[2] == send->total && send->pieces->iov_len >= here)) {
+		/* Data alone, from its first piece: the usual case needs no walk. */
+		memcpy(wire_put_payload(frame, here), send->pieces->iov_base, here);
+		lane->piece_offset = lane->offset = here;
+	} else {
+		gather(lane, wire_put_payload(frame, here), here);
+	}
 	return true;
 }
 
