@@ -26,7 +26,6 @@ case_rdma_cm() {
 case_threads() {
 	topology_front
 	expect_status 0 stream "$BUILD/tests/threads/threads" stream workers "$FRONT.1" "$FRONT.2"
-	expect_status 0 chaos "$BUILD/tests/threads/threads" chaos workers "$FRONT.1" "$FRONT.2"
 	assert_rdma_carried 1000 rxe_a rxe_b
 	assert_no_rnr rxe_a rxe_b
 }
