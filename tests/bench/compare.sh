@@ -47,10 +47,12 @@ plot() {
 }
 
 report() {
-	[[ -s $out/figures ]] || die 2 "none of those programs takes those measures at those sizes"
+	[[ -s $out/figures || -s $out/failures ]] ||
+	 die 2 "none of those programs takes those measures at those sizes"
 	finish_results "$about" "comparison(\"$transport\")"
 	plot latency latency "One way, microseconds"
 	plot stream bandwidth MiB/s
+	[[ ! -s $out/failures ]] || die 1 "these gave no figure:"$'\n'"$(<"$out/failures")"
 }
 
 # compare_in_guest [VM_OPTION...] -- [OPTION...]

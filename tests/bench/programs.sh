@@ -133,8 +133,6 @@ choose_count() {
 take_figure() {
 	local count warmup figure=''
 	choose_count
-	port=$((port + 1))
-	while port_is_open; do port=$((port + 1)); done
 	: >"$out/client.log"
 	before_figure
 	"take_${program%%-*}"
@@ -145,10 +143,18 @@ take_figure() {
 	printf 'round %d: %s of %d B, %s: %.2f\n' "$round" "$measure" "$size" "$program" "$figure" >&2
 }
 
+# One program's failure must not cost the other figures.
+try_figure() {
+	port=$((port + 1))
+	while port_is_open; do port=$((port + 1)); done
+	(take_figure) || echo "$program: $measure of $size B" >>"$out/failures"
+}
+
 # The programs take turns at each size, so that a change in the host's load falls on all of them.
 measure_all() {
 	local round measure size program allowed
 	local -x LC_ALL=C
+	: >"$out/failures"
 	allowed=$(taskset -cp $$)
 	allowed=${allowed##* }
 	: "${cores:=${allowed%%[,-]*},${allowed##*[,-]}}"
@@ -156,7 +162,7 @@ measure_all() {
 		for measure in "${measures[@]}"; do
 			for size in "${sizes[@]}"; do
 				for program in "${programs[@]}"; do
-					if is_meaningful; then take_figure; fi
+					if is_meaningful; then try_figure; fi
 				done
 			done
 		done
