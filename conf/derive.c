@@ -5,6 +5,7 @@
 
 #include "common/text.h"
 #include "conf/number.h"
+#include "conf/profiles.h"
 #include "conf/store.h"
 
 /* How many keepalives may be lost before a link fails, unless both times are given. */
@@ -27,6 +28,15 @@ static void derive_unset(struct rmsg_conf *conf, const char *name, double value,
 
 	if (!rmsg_conf_is_set(conf, name))
 		derive(conf, name, number_format_real(value, text, sizeof(text)), from);
+}
+
+static void derive_profile(struct rmsg_conf *conf)
+{
+	const struct profile *profile = profile_find(rmsg_conf_get(conf, "ms_profile"));
+
+	for (const struct profile_setting *at = profile->settings; at->option; at++)
+		if (!rmsg_conf_is_set(conf, at->option))
+			derive(conf, at->option, at->value, "ms_profile");
 }
 
 static void derive_transports(struct rmsg_conf *conf)
@@ -81,8 +91,10 @@ static void keep_apart(struct rmsg_conf *conf, const char *low, const char *high
 
 	if (high_value >= factor * low_value)
 		return;
-	derive_unset(conf, high, factor * low_value, low);
-	derive_unset(conf, low, high_value / factor, high);
+	if (rmsg_conf_is_set(conf, high))
+		derive_unset(conf, low, high_value / factor, high);
+	else
+		derive_unset(conf, high, factor * low_value, low);
 }
 
 static bool only_secure(const char *modes)
@@ -109,7 +121,8 @@ void conf_derive(struct rmsg_conf *conf)
 {
 	for (size_t i = 0; i < option_count; i++)
 		conf->slots[i].derived_from = NULL;
-	/* A named set of defaults belongs here: derive_unset() for each, before the rules below. */
+	/* First, so that the rules below treat its values as they do the defaults. */
+	derive_profile(conf);
 	derive_transports(conf);
 	derive_traffic_class(conf);
 	derive_secure(conf);

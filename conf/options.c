@@ -38,6 +38,16 @@ static const struct option_word transports[] = {
 static const struct option_word stacks[] = { { .word = "rdma" }, { .word = "posix" }, { 0 } };
 static const struct option_word rdma_types[] = { { .word = "ib" }, { .word = "iwarp" }, { 0 } };
 
+static const struct option_word profiles[] = {
+	{ .word = "balanced" },
+	{ .word = "low-latency" },
+	{ .word = "low_latency", .means = "low-latency" },
+	{ .word = "throughput" },
+	{ .word = "many-peers" },
+	{ .word = "many_peers", .means = "many-peers" },
+	{ 0 },
+};
+
 static const struct option_word roce_versions[] = {
 	{ .word = "auto" },
 	{ .word = "v1" },
@@ -71,6 +81,9 @@ const struct option option_table[] = {
 	       "The transport on the cluster network. Unset, it follows ms_type."),
 	CHOICE("ms_async_transport_type", "", stacks,
 	       "For old files: completes ms_type = async, or stands for an unset ms_type."),
+	CHOICE("ms_profile", "balanced", profiles,
+	       "A set of defaults for one kind of workload. An option that is set anywhere beats "
+	       "it."),
 	COUNT("ms_async_op_threads", "3", 1, 64, "Worker threads, when the library runs its own."),
 #undef GROUP
 #define GROUP "Addresses"

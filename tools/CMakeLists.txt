@@ -7,6 +7,7 @@ add_executable(rmsg_command
   daemon_command.c
   gid_command.c
   main.c
+  profile_help.c
 )
 pkg_check_modules(RMSG_COMMAND REQUIRED IMPORTED_TARGET jansson libevent_core)
 target_link_libraries(rmsg_command PRIVATE rmsg_shared PkgConfig::RMSG_COMMAND Threads::Threads m)

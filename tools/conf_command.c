@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "cli.h"
+#include "conf_help.h"
 
 #define WRAP_AT 80
 
@@ -119,7 +119,7 @@ static void print_setting(const struct rmsg_conf *conf, const char *name)
 		puts(source_names[origin.source]);
 }
 
-static bool is_changed(const struct rmsg_conf *conf, const char *name)
+bool help_is_changed(const struct rmsg_conf *conf, const char *name)
 {
 	while (name && !rmsg_conf_is_set(conf, name))
 		name = origin_of(conf, name).derived_from;
@@ -136,7 +136,7 @@ static int show(struct cli *cli)
 		return status;
 	settings = cli->json ? json_array() : NULL;
 	for (size_t i = 0; (name = rmsg_conf_option_name(i)); i++) {
-		if (cli->flags[FLAG_CHANGED].on && !is_changed(cli->conf, name))
+		if (cli->flags[FLAG_CHANGED].on && !help_is_changed(cli->conf, name))
 			continue;
 		if (cli->json)
 			json_array_append_new(settings, setting_json(cli->conf, name));
@@ -210,23 +210,21 @@ static int check(struct cli *cli)
 	return valid ? status : CLI_USAGE;
 }
 
-/* The default as a person would write it. */
-static const char *default_text(const struct rmsg_conf_option *option, char text[32])
+const char *help_value_text(const struct rmsg_conf_option *option, const char *value, char text[32])
 {
 	static const char *const units[] = { "", "K", "M", "G" };
 	size_t unit = 0;
 	int64_t bytes;
 
-	if (strcmp(option->type, "size") != 0 ||
-	    rmsg_conf_parse_size(option->default_value, &bytes))
-		return option->default_value;
+	if (strcmp(option->type, "size") != 0 || rmsg_conf_parse_size(value, &bytes))
+		return value;
 	for (; bytes && bytes % 1024 == 0 && unit < 3; unit++)
 		bytes /= 1024;
 	snprintf(text, 32, "%lld%s", (long long)bytes, units[unit]);
 	return text;
 }
 
-static void print_wrapped(const char *text)
+void help_print_wrapped(const char *text)
 {
 	while (*text) {
 		size_t len = strnlen(text, WRAP_AT - 4);
@@ -246,8 +244,9 @@ static void print_plain(const struct rmsg_conf_option *option, bool heading)
 		printf("== %s ==\n\n", option->group);
 	printf("%s\n    Type: %s%s%s\n    Default: %s\n", option->name, option->type,
 	       *option->allowed ? "; " : "", option->allowed,
-	       *option->default_value ? default_text(option, text) : "(empty)");
-	print_wrapped(option->help);
+	       *option->default_value ? help_value_text(option, option->default_value, text) :
+					"(empty)");
+	help_print_wrapped(option->help);
 	putchar('\n');
 }
 
@@ -260,8 +259,8 @@ static void print_markdown(const struct rmsg_conf_option *option, bool heading)
 		printf("\n### %s\n\n| Option | Type | Default | Meaning |\n|---|---|---|---|\n",
 		       option->group);
 	printf("| `%s` | %s%s%s | %s%s%s | %s |\n", option->name, option->type,
-	       *option->allowed ? ": " : "", option->allowed, tick, default_text(option, text),
-	       tick, option->help);
+	       *option->allowed ? ": " : "", option->allowed, tick,
+	       help_value_text(option, option->default_value, text), tick, option->help);
 }
 
 static json_t *option_json(const struct rmsg_conf_option *option)
@@ -296,6 +295,20 @@ static int help_all(const struct cli *cli)
 	return cli->json ? cli_print_json(json_pack("{so}", "options", options)) : CLI_OK;
 }
 
+static int help_profiles(const struct cli *cli, const struct rmsg_conf_option *option)
+{
+	json_t *document;
+
+	if (cli->json) {
+		document = option_json(option);
+		json_object_set_new(document, "profiles", profiles_json());
+		return cli_print_json(document);
+	}
+	if (!cli->flags[FLAG_MARKDOWN].on)
+		print_plain(option, false);
+	return profiles_print(cli->flags[FLAG_MARKDOWN].on);
+}
+
 static int help(struct cli *cli)
 {
 	struct rmsg_conf_option option;
@@ -304,6 +317,8 @@ static int help(struct cli *cli)
 		return help_all(cli);
 	if (describe(cli->args[1], &option))
 		return CLI_USAGE;
+	if (!strcmp(option.name, "ms_profile"))
+		return help_profiles(cli, &option);
 	if (cli->json)
 		return cli_print_json(option_json(&option));
 	print_option(cli, &option, cli->flags[FLAG_MARKDOWN].on);

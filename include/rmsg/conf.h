@@ -147,6 +147,21 @@ RMSG_API const char *rmsg_conf_option_name(size_t index);
 RMSG_API int rmsg_conf_describe(const char *option, struct rmsg_conf_option *description,
 				struct rmsg_error *error);
 
+/* One value of ms_profile, in words. The pointers are to static strings. */
+struct rmsg_conf_profile {
+	size_t size;
+	const char *name;
+	const char *workload;
+	const char *example;
+	/* As measured, against "balanced". */
+	const char *effect;
+	/* How it applies to InfiniBand, RoCE and jumbo frames. */
+	const char *fabrics;
+};
+
+/* Describes each profile in turn. Any thread. Errors: -ENOENT (past the last), -EINVAL (size). */
+RMSG_API int rmsg_conf_describe_profile(size_t index, struct rmsg_conf_profile *profile);
+
 /*
  * Read text as the options do, for a program's own settings: a size (64K is 65536), a count (2K is
  * 2000), seconds (0.5, 500ms) and a boolean. Any thread. Errors: -EINVAL, -ERANGE.

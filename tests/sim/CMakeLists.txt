@@ -34,7 +34,7 @@ add_test(NAME sim.scale COMMAND rmsg-sim scale 2000)
 set_tests_properties(sim.device sim.seeds sim.sweep sim.scale PROPERTIES LABELS sim TIMEOUT 600)
 
 # Directed scenarios of devices, fabrics and changes of the network.
-foreach(topic host failover infiniband ends)
+foreach(topic host failover infiniband ends operator)
   add_executable(test_fabrics_${topic} test_fabrics_${topic}.c test_fabrics_rig.c)
   target_compile_options(test_fabrics_${topic} PRIVATE -Wall)
   target_link_libraries(test_fabrics_${topic} PRIVATE rmsg_sim PkgConfig::CMOCKA)
@@ -53,3 +53,9 @@ target_compile_options(test_cm PRIVATE -Wall)
 target_link_libraries(test_cm PRIVATE rmsg_sim PkgConfig::CMOCKA)
 add_test(NAME sim.cm COMMAND test_cm)
 set_tests_properties(sim.cm PROPERTIES LABELS sim TIMEOUT 300)
+
+# For scripts/bench profiles.
+add_executable(profile_load profile_load.c)
+target_link_libraries(profile_load PRIVATE rmsg_sim)
+target_link_options(profile_load PRIVATE LINKER:--wrap=ibv_get_cq_event)
+rmsg_strict(profile_load)

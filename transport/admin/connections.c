@@ -6,9 +6,9 @@
 #include "transport/admin/command.h"
 #include "transport/messenger/connection.h"
 
-/* How long a dump waits for its keepalives to be answered, and how often it looks. */
-#define MEASURE_PATIENCE (250 * MILLISECONDS)
-#define MEASURE_STEP MILLISECONDS
+/* A dump looks this often, and this many times in all, for the answers to its keepalives. */
+#define MEASURE_STEP (5 * MILLISECONDS)
+#define MEASURE_STEPS 50
 
 const char *admin_messenger_label(const struct rmsg_messenger *messenger,
 				  char label[ADMIN_WORD_MAX])
@@ -110,7 +110,7 @@ static void begin_measuring(void *arg, struct rmsg_connection *connection)
 }
 
 struct dump {
-	uint64_t deadline;
+	unsigned int *steps_left;
 	json_t *connections;
 };
 
@@ -118,14 +118,14 @@ static void add_connection(void *arg, struct rmsg_connection *connection)
 {
 	struct dump *dump = arg;
 
-	while (connection->measuring && platform_now() < dump->deadline)
+	for (; connection->measuring && *dump->steps_left; --*dump->steps_left)
 		nanosleep(&(struct timespec){ .tv_nsec = MEASURE_STEP }, NULL);
 	append(&dump->connections, connection_json(connection));
 }
 
-static json_t *messenger_json(struct rmsg_messenger *messenger, uint64_t deadline)
+static json_t *messenger_json(struct rmsg_messenger *messenger, unsigned int *steps_left)
 {
-	struct dump dump = { deadline, json_array() };
+	struct dump dump = { steps_left, json_array() };
 	char label[ADMIN_WORD_MAX];
 
 	if (rmsg_messenger_connections(messenger, add_connection, &dump))
@@ -160,7 +160,7 @@ static int no_such_messenger(const struct rmsg_context *context, const char *nam
 
 int admin_messenger_dump(void *arg, const char *const *args, FILE *reply, struct rmsg_error *error)
 {
-	uint64_t deadline = platform_now() + MEASURE_PATIENCE;
+	unsigned int steps_left = MEASURE_STEPS;
 	const struct rmsg_context *context = arg;
 	bool found = false;
 	json_t *list;
@@ -176,6 +176,6 @@ int admin_messenger_dump(void *arg, const char *const *args, FILE *reply, struct
 	list = json_array();
 	for (struct rmsg_messenger *at = context->messengers; at; at = at->next)
 		if (is_wanted(at, args[0]))
-			append(&list, messenger_json(at, deadline));
+			append(&list, messenger_json(at, &steps_left));
 	return admin_reply(reply, admin_with(json_object(), "messengers", list), error);
 }
