@@ -11,13 +11,16 @@ export CEPH_CONF=/dev/null
 # measure NAME ANNOUNCED DESCRIPTION
 measure() (
 	reset_network
-	mkdir "$LAB_OUT/$1"
-	cd "$LAB_OUT/$1"
+	# While the guest waits for the host's files, the counted clock leaps to its next timer.
+	mkdir -p "/run/lab/pauses/$1"
+	cd "/run/lab/pauses/$1"
+	trap 'cp -r "$PWD" "$LAB_OUT"' EXIT
 	"through_$1"
-	echo "{\"change\": \"$3\", \"announced\": $2, \"pause_ms\": $pause}" >>../figures
+	echo "{\"change\": \"$3\", \"announced\": $2, \"pause_ms\": $pause}" >>"$LAB_OUT/figures"
 	echo "  $3: $pause ms"
 )
 
+modprobe 8021q
 measure index_move true "GID index moves"
 measure other_vlan true "Another VLAN comes and goes"
 measure own_vlan true "Its own VLAN goes and returns"
