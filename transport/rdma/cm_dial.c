@@ -115,7 +115,9 @@ static void on_timer(struct timer *timer)
 		link_fail(link, link->cause, "%s", link->detail);
 	} else if (own->rdma.row.fabric != GID_FABRIC_IWARP) {
 		await_rdma_cm(own);
-		if (own->rdma.in_job || own->step != CM_STEP_REQUESTED)
+		/* The peer is there, so ask again sooner than the kernel would. */
+		if (own->rdma.in_job ||
+		    (own->step != CM_STEP_REQUESTED && own->step != CM_STEP_ADDRESS))
 			return;
 		cm_drop_socket(own);
 		resolve_address(own);
