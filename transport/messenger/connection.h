@@ -229,6 +229,9 @@ void dial_later(struct rmsg_connection *connection);
 /* Drops the candidate, the round and any plan for one. */
 void dial_cancel(struct rmsg_connection *connection);
 void dial_attempt_failed(struct rmsg_connection *connection);
+
+/* move.c: leaving an open link for another. */
+
 /* Whether a candidate that has come up should replace the open link. If not, it is dropped. */
 bool dial_wants_candidate(struct rmsg_connection *connection);
 /* A link has opened, by either end's doing. */

@@ -1,14 +1,11 @@
-/* Finding a path to the peer: when there is none, when it is fading, and when there is a better. */
+/* Finding a path to the peer: rounds over its transports, addresses and ports. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "common/text.h"
 #include "transport/link/self.h"
-#include "transport/messenger/connection.h"
+#include "transport/messenger/dial.h"
 
-/* The waits before moving back grow to this many times ms_failback_interval. */
-#define FAILBACK_DOUBLINGS 3
-#define FAILBACK_PATIENCE (1U << FAILBACK_DOUBLINGS)
 /* The least that a silent address is waited for; and the most, once this host has changed. */
 #define SILENCE_MIN (250 * MILLISECONDS)
 #define SILENCE_AFTER_CHANGE SECONDS
@@ -24,17 +21,6 @@ struct lookup {
 	int code;
 };
 
-/* The open link is in good order, so only a better one is wanted. */
-static bool is_settled(const struct rmsg_connection *connection)
-{
-	return connection->active && !connection->active->link.fading;
-}
-
-static void plan(struct rmsg_connection *connection, uint64_t delay)
-{
-	loop_timer_after(connection->loop, &connection->dialler.retry, delay);
-}
-
 /* A path that carried the peer's frames a moment ago is likely to return, and soon. */
 static bool is_urgent(const struct rmsg_connection *connection)
 {
@@ -46,14 +32,6 @@ static bool is_path_fault(enum rmsg_cause cause)
 {
 	return cause == RMSG_CAUSE_UNREACHABLE || cause == RMSG_CAUSE_NO_PATH ||
 	       cause == RMSG_CAUSE_RDMA_BROKEN;
-}
-
-static void lengthen_failback(struct rmsg_connection *connection)
-{
-	uint64_t interval = connection_settings(connection)->failback_interval;
-	uint64_t *delay = &connection->dialler.failback_delay;
-
-	*delay = MIN(MAX(2 * *delay, interval), FAILBACK_PATIENCE * interval);
 }
 
 void dial_cancel(struct rmsg_connection *connection)
@@ -79,15 +57,15 @@ void dial_later(struct rmsg_connection *connection)
 		return;
 	if (is_urgent(connection) && is_path_fault(dialler->cause))
 		longest = MIN(longest, 2 * settings->initial_backoff);
-	plan(connection, backoff_next(&dialler->backoff, settings->initial_backoff, longest,
-				      loop_random(connection->loop)));
+	dial_plan(connection, backoff_next(&dialler->backoff, settings->initial_backoff, longest,
+					   loop_random(connection->loop)));
 }
 
 void dial_now(struct rmsg_connection *connection)
 {
 	connection->dialler.stale = connection->dialler.in_round;
 	if (!connection->dialler.in_round || connection->candidate)
-		plan(connection, 0);
+		dial_plan(connection, 0);
 }
 
 /* Gives the address at `index`, and returns how many there are. */
@@ -106,7 +84,7 @@ static unsigned int read_address(struct rmsg_connection *connection, unsigned in
 	return count;
 }
 
-static void end_round(struct rmsg_connection *connection)
+void dial_end_round(struct rmsg_connection *connection)
 {
 	struct dialler *dialler = &connection->dialler;
 	struct ip_host_port unused;
@@ -115,9 +93,9 @@ static void end_round(struct rmsg_connection *connection)
 
 	dial_cancel(connection);
 	dialler->better_since = 0;
-	if (is_settled(connection)) {
-		lengthen_failback(connection);
-		plan(connection, dialler->stale ? 0 : dialler->failback_delay);
+	if (dial_is_settled(connection)) {
+		move_lengthen_wait(connection);
+		dial_plan(connection, dialler->stale ? 0 : dialler->failback_delay);
 		return;
 	}
 	if (!is_urgent(connection) && dialler->failed_rounds < SILENCE_DOUBLINGS)
@@ -127,7 +105,7 @@ static void end_round(struct rmsg_connection *connection)
 		text_copy(dialler->detail, sizeof(dialler->detail), "it has no address to dial");
 	}
 	if (dialler->stale)
-		plan(connection, 0);
+		dial_plan(connection, 0);
 	else
 		dial_later(connection);
 	count_up(&connection->loop->counters, dial_faults, 1);
@@ -157,7 +135,7 @@ static void note_failure(struct dialler *dialler, enum rmsg_cause cause, const c
 static void fail_for_memory(struct rmsg_connection *connection)
 {
 	note_failure(&connection->dialler, RMSG_CAUSE_NO_RESOURCES, "out of memory");
-	end_round(connection);
+	dial_end_round(connection);
 }
 
 static void launch(struct rmsg_connection *connection, const struct link_ops *ops,
@@ -177,7 +155,7 @@ static void launch(struct rmsg_connection *connection, const struct link_ops *op
 	channel->link.choice = connection->dialler.choice;
 	channel->link.affinity = greet_affinity(connection);
 	connection->dialler.launched_at = loop_now(connection->loop);
-	plan(connection, SILENCE_MIN);
+	dial_plan(connection, SILENCE_MIN);
 	channel_start(channel);
 	ops->dial(&channel->link);
 }
@@ -210,7 +188,7 @@ static void looked_up(struct job *job)
 				 lookup->name.host);
 			note_failure(dialler, RMSG_CAUSE_UNREACHABLE, detail);
 			dialler->dead |= 1U << dialler->address;
-			plan(connection, 0);
+			dial_plan(connection, 0);
 		} else {
 			launch(connection, transport_to_try(connection), &lookup->found);
 		}
@@ -249,7 +227,7 @@ static bool is_worth_trying(const struct rmsg_connection *connection)
 	unsigned int transport = connection->dialler.transport;
 
 	/* The best transport may have a better path of its own; the fallback has only one. */
-	if (is_settled(connection) && transport)
+	if (dial_is_settled(connection) && transport)
 		return false;
 	return site->transport_count == 1 || !ops->is_available || ops->is_available(site);
 }
@@ -257,7 +235,7 @@ static bool is_worth_trying(const struct rmsg_connection *connection)
 /* With a type alone for a name, another address may be another daemon's, and no better path. */
 static bool is_someone_else(const struct rmsg_connection *connection)
 {
-	return is_settled(connection) && !strchr(connection->key.name, '.') &&
+	return dial_is_settled(connection) && !strchr(connection->key.name, '.') &&
 	       connection->dialler.address != connection->dialler.open_address;
 }
 
@@ -298,7 +276,7 @@ static void continue_round(struct rmsg_connection *connection)
 			return;
 		}
 	}
-	end_round(connection);
+	dial_end_round(connection);
 }
 
 /*
@@ -320,7 +298,7 @@ static void check_silence(struct rmsg_connection *connection)
 	else if (!is_urgent(connection) && read_address(connection, 0, &unused) == 1)
 		return;
 	if (waited < limit)
-		plan(connection, limit - waited);
+		dial_plan(connection, limit - waited);
 	else
 		link_fail(link, link->cause, "%s within %.2g s", link->detail, in_seconds(limit));
 }
@@ -364,7 +342,7 @@ void dial_attempt_failed(struct rmsg_connection *connection)
 	note_failure(dialler, link->cause, link->detail);
 	/* If the path worked and the handshake did not, another path would do no better. */
 	if (connection->to_self || (channel->state != CHANNEL_CONNECTING && !absent)) {
-		end_round(connection);
+		dial_end_round(connection);
 		return;
 	}
 	if (absent && (link->ops->door || channel->transport + 1U == link->site->transport_count)) {
@@ -379,117 +357,4 @@ void dial_attempt_failed(struct rmsg_connection *connection)
 		dialler->address++;
 	}
 	continue_round(connection);
-}
-
-static bool is_same_path(const struct link_path *a, const struct link_path *b)
-{
-	return !memcmp(a, b, sizeof(*a));
-}
-
-/* A better path has answered. Returns whether it has done so for long enough. */
-static bool has_proven_itself(struct rmsg_connection *connection, const struct link_path *path)
-{
-	struct dialler *dialler = &connection->dialler;
-	uint64_t now = loop_now(connection->loop);
-	uint64_t due;
-
-	if (!dialler->better_since || !is_same_path(path, &dialler->better)) {
-		dialler->better = *path;
-		dialler->better_since = now;
-	}
-	due = dialler->better_since +
-	      (connection_settings(connection)->failback_interval << dialler->relapses);
-	if (now >= due)
-		return true;
-	dial_cancel(connection);
-	plan(connection, dialler->stale ? 0 : due - now);
-	return false;
-}
-
-bool dial_wants_candidate(struct rmsg_connection *connection)
-{
-	struct dialler *dialler = &connection->dialler;
-	const struct rmsg_link *link = &connection->candidate->link;
-	const struct rmsg_link *active;
-
-	dialler->set_up_time = loop_now(connection->loop) - dialler->launched_at;
-	if (!is_settled(connection)) {
-		dialler->better_since = 0;
-		return true;
-	}
-	active = &connection->active->link;
-	if (link->ops != active->ops || !is_same_path(&link->path, &active->path))
-		return has_proven_itself(connection, &link->path);
-	/* Nothing is better than what we have, unless something better has just failed. */
-	dialler->better_since = 0;
-	if (dialler->cause || dialler->stale)
-		end_round(connection);
-	else
-		dial_cancel(connection);
-	return false;
-}
-
-/* A path that fails again soon after a move back must prove itself for longer. */
-static void note_move(struct rmsg_connection *connection, bool back)
-{
-	struct dialler *dialler = &connection->dialler;
-	uint64_t soon = connection_settings(connection)->failback_interval * 2 * FAILBACK_PATIENCE;
-	uint64_t now = loop_now(connection->loop);
-
-	if (!back && dialler->moved_at)
-		dialler->relapses = now - dialler->moved_at < soon ?
-					    MIN(dialler->relapses + 1, FAILBACK_DOUBLINGS) :
-					    0;
-	dialler->moved_at = back ? now : 0;
-	dialler->better_since = 0;
-}
-
-static bool is_second_best(const struct rmsg_connection *connection)
-{
-	const struct channel *channel = connection->active;
-	const struct rmsg_link *link = &channel->link;
-
-	return channel->transport || link->choice.local || link->choice.remote ||
-	       (connection->dialler.address && *link->path.device &&
-		strchr(connection->key.name, '.'));
-}
-
-void dial_finished(struct rmsg_connection *connection)
-{
-	struct dialler *dialler = &connection->dialler;
-	const struct channel *channel = connection->active;
-	bool stale = dialler->in_round && dialler->stale;
-
-	dial_cancel(connection);
-	dialler->failed_rounds = 0;
-	dialler->failback_delay = 0;
-	dialler->open_address = dialler->address;
-	note_move(connection, channel->dialled && dialler->better_since);
-	if (!channel->dialled)
-		return;
-	if (!channel->link.fading && is_second_best(connection) && dialler->cause) {
-		report_quietly(connection, channel->transport ? "using TCP" : "using another path",
-			       dialler->cause, dialler->detail);
-		lengthen_failback(connection);
-		plan(connection, dialler->failback_delay);
-	}
-	/* What the round passed over may have appeared since. */
-	if (channel->link.fading || stale)
-		dial_now(connection);
-}
-
-void dial_reconsider(struct rmsg_connection *connection)
-{
-	if (connection->active->dialled)
-		dial_now(connection);
-}
-
-void dial_host_changed(struct rmsg_connection *connection)
-{
-	if (connection->active) {
-		if (connection->active->transport || connection->active->link.fading)
-			dial_reconsider(connection);
-	} else if (!connection->standby && connection->key.role != ROLE_SERVER) {
-		dial_now(connection);
-	}
 }
