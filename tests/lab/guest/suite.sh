@@ -16,6 +16,10 @@ export CEPH_CONF=/run/lab/empty.conf
 export ASAN_OPTIONS=exitcode=70 UBSAN_OPTIONS=exitcode=70:print_stacktrace=1
 CASE_LIMIT_MS=240000
 
+# The first filter hook, and the last to go, make the kernel patch its receive path. If the other core
+# is in that code, QEMU can keep the patch's breakpoint for ever. So one hook is there throughout.
+nft "table inet anchor { chain input { type filter hook input priority 1; }; }"
+
 enter_case() {
 	echo 0 >"$cgroup/cgroup.procs"
 	set -Eeuo pipefail

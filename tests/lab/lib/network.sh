@@ -173,6 +173,6 @@ reset_network() {
 	done
 	[[ ${commands[*]} != *group* ]] || commands+=("link delete group 1")
 	ip_batch "${commands[@]}"
-	[[ ! -d /sys/module/nf_tables ]] || nft flush ruleset
+	[[ ! -d /sys/module/nf_tables ]] || nft "table inet lab; delete table inet lab"
 	neighbours=()
 }
