@@ -17,7 +17,8 @@ struct call {
 	char spelled[RMSG_ADMIN_PARAMETERS_MAX][32];
 };
 
-static void explain_unknown(struct rmsg_context *context, const char *name, struct rmsg_error *error)
+static void explain_unknown(struct rmsg_context *context, const char *name,
+			    struct rmsg_error *error)
 {
 	const char *separator = ":";
 	char shown[ADMIN_WORD_MAX];

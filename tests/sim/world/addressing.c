@@ -119,5 +119,5 @@ struct qp *addressing_reach(const struct qp *qp, uint32_t len)
 	if (qp->attr.ah_attr.is_global && !has_gid(target, &gid, qp->source.type))
 		return NULL;
 	far = slots_get(&target->qps, qp->attr.dest_qp_num - QPN_FIRST);
-	return far && is_alive(far) && expects(far, qp) ? far : NULL;
+	return far && is_alive(far) && expects(far, qp) && far->stream == qp->stream ? far : NULL;
 }

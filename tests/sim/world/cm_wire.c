@@ -105,6 +105,7 @@ void cm_start_iwarp(struct cm_id *id)
 	if (!qp)
 		return;
 	qp->state = IBV_QPS_RTS;
+	qp->stream = id->peer ? MIN(id->serial, id->peer->serial) : id->serial;
 	qp->source = id->gid;
 	qp->far_device = target_of(id);
 	qp->far_host = qp->far_device ? qp->far_device->nic->host : NULL;

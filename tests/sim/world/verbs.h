@@ -158,6 +158,8 @@ struct qp {
 	const struct sim_host *far_host;
 	/* On iWARP: the rdma_cm id that has it, and where that leads. */
 	uint64_t connection;
+	/* On iWARP, the same at both ends: packets follow their TCP stream, not a QP's number. */
+	uint64_t stream;
 	struct device *far_device;
 	struct sim_counts counts;
 
