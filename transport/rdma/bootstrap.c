@@ -347,11 +347,6 @@ const struct link_ops bootstrap_link_ops = {
 	.dial = dial,
 	.accept = take_up,
 	.opened = rdma_link_opened,
-	.lend = frames_lend,
-	.commit = frames_commit,
-	.flush = frames_flush,
-	.expose = windows_expose,
-	.withdraw = windows_withdraw,
-	.read = reads_begin,
+	RDMA_DATA_PATH_OPS,
 	.close = close_link,
 };

@@ -303,11 +303,6 @@ const struct link_ops cm_link_ops = {
 	.dial = cm_dial,
 	.accept = take_up,
 	.opened = opened,
-	.lend = frames_lend,
-	.commit = frames_commit,
-	.flush = frames_flush,
-	.expose = windows_expose,
-	.withdraw = windows_withdraw,
-	.read = reads_begin,
+	RDMA_DATA_PATH_OPS,
 	.close = close_link,
 };

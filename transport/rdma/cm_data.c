@@ -2,11 +2,12 @@
 #include "common/text.h"
 #include "transport/base/bytes.h"
 #include "transport/rdma/cm.h"
+#include "transport/rdma/offer.h"
 
 #define CM_VERSION 1
 #define AT_VERSION 2
 #define AT_FABRICS 3
-#define AT_GID 32
+#define AT_AFFINITY 8
 #define AT_CAUSE 2
 #define AT_TEXT 3
 #define CRC_SIZE 4
@@ -26,21 +27,12 @@ static bool is_sealed(const uint8_t *bytes, size_t len, size_t size)
 
 void cm_offer_write(uint8_t bytes[CM_OFFER_SIZE], const struct cm_offer *offer)
 {
-	const struct rdma_endpoint *endpoint = &offer->endpoint;
-
 	memset(bytes, 0, CM_OFFER_SIZE);
 	memcpy(bytes, offer_magic, sizeof(offer_magic));
 	bytes[AT_VERSION] = CM_VERSION;
 	bytes[AT_FABRICS] = (uint8_t)offer->fabrics;
-	put32(bytes + 4, endpoint->qp_number);
-	put32(bytes + 8, offer->affinity);
-	put32(bytes + 12, endpoint->tag);
-	put32(bytes + 16, endpoint->buffer_size);
-	put16(bytes + 20, endpoint->credits);
-	put16(bytes + 22, endpoint->mtu);
-	put16(bytes + 24, endpoint->lid);
-	put16(bytes + 26, endpoint->pkey);
-	memcpy(bytes + AT_GID, endpoint->gid.bytes, sizeof(endpoint->gid.bytes));
+	put32(bytes + AT_AFFINITY, offer->affinity);
+	endpoint_write(bytes, &offer->endpoint);
 	seal(bytes, CM_OFFER_SIZE);
 }
 
@@ -54,16 +46,9 @@ int cm_offer_read(struct cm_offer *offer, const uint8_t *bytes, size_t len)
 		return -EPROTONOSUPPORT;
 	*offer = (struct cm_offer){
 		.fabrics = bytes[AT_FABRICS],
-		.affinity = get32(bytes + 8),
-		.endpoint = { .qp_number = get32(bytes + 4),
-			      .tag = get32(bytes + 12),
-			      .buffer_size = get32(bytes + 16),
-			      .credits = get16(bytes + 20),
-			      .mtu = get16(bytes + 22),
-			      .lid = get16(bytes + 24),
-			      .pkey = get16(bytes + 26) },
+		.affinity = get32(bytes + AT_AFFINITY),
+		.endpoint = endpoint_read(bytes),
 	};
-	memcpy(offer->endpoint.gid.bytes, bytes + AT_GID, sizeof(offer->endpoint.gid.bytes));
 	return 0;
 }
 

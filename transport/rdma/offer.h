@@ -18,6 +18,10 @@ struct rdma_offer {
 	uint8_t port;
 };
 
+/* The endpoint lies at the same offsets in rdma_cm's private data, but for the PSN. */
+void endpoint_write(uint8_t *bytes, const struct rdma_endpoint *endpoint);
+struct rdma_endpoint endpoint_read(const uint8_t *bytes);
+
 void offer_write(uint8_t bytes[OFFER_SIZE], const struct rdma_offer *offer);
 /* 0, -EBADMSG or -EPROTO. The endpoint is for path_agree() to check. */
 int offer_read(struct rdma_offer *offer, const uint8_t bytes[OFFER_SIZE]);

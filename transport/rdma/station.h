@@ -363,6 +363,11 @@ void reads_completed(struct rdma_link *rdma, uint32_t count);
 /* The device has let go of every read. */
 void reads_release(struct rdma_link *rdma);
 
+/* The part of struct link_ops that does not depend on the way to connect. */
+#define RDMA_DATA_PATH_OPS                                                   \
+	.lend = frames_lend, .commit = frames_commit, .flush = frames_flush, \
+	.expose = windows_expose, .withdraw = windows_withdraw, .read = reads_begin
+
 /* path.c */
 
 struct rdma_choice {
