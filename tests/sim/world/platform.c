@@ -148,7 +148,7 @@ void watches_announce(struct sim_host *host, int what)
 			fd_set_ready(&watch->fd, RMSG_READABLE);
 }
 
-int platform_jobs_create(struct platform_jobs **jobs)
+int platform_jobs_create(struct platform_jobs **out)
 {
 	struct platform_jobs *made = malloc(sizeof(*made));
 
@@ -156,7 +156,7 @@ int platform_jobs_create(struct platform_jobs **jobs)
 		return -ENOMEM;
 	made->process = process_current();
 	CDS_INIT_LIST_HEAD(&made->waiting);
-	*jobs = made;
+	*out = made;
 	return 0;
 }
 
