@@ -71,9 +71,9 @@ static int copy_segments(struct letter *letter, size_t pieces)
 	uint8_t *data;
 	uint8_t *at;
 
-	if (send->total > letter->copy_size) {
+	if (!letter->copy || send->total > letter->copy_size) {
 		free(letter->copy);
-		letter->copy = malloc(send->total);
+		letter->copy = malloc(MAX(send->total, 1));
 		letter->copy_size = letter->copy ? send->total : 0;
 		if (!letter->copy)
 			return -ENOMEM;
