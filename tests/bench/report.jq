@@ -45,6 +45,7 @@ def comparison($transport):
       if $transport == "tcp" then
         versus("latency"; 64; "rmsg"; "sockperf"; 1.15), versus("stream"; 64; "rmsg"; "ucx"; 3)
       else
+        versus("latency"; 64; "rmsg"; "perftest"; 1.25),
         versus("latency"; 64; "rmsg"; "ucx"; 1), versus("stream"; 64; "rmsg"; "ucx"; 10),
         versus("stream"; 64; "rmsg-unpacked"; "ucx"; 1),
         versus("stream"; 4096, 65536, 1048576; "rmsg"; "ucx"; 1)

@@ -55,6 +55,7 @@ test_a_daemon_that_is_absent_stopped_or_killed() {
 	run 1 mon --listen 127.0.0.1 --admin_socket mon.a.asok
 	assert_err_has 'Another process has a socket there'
 	signal STOP mon
+	await grep -q '^State:.*stopped' "/proc/${pid_of[mon]}/status"
 	run 1 daemon mon.a.asok help --timeout 0.2
 	assert_err_has 'no answer within 0.2 s'
 	signal KILL mon

@@ -3,6 +3,8 @@
 # shellcheck source=tests/cli/daemons.sh
 . "$(dirname "$0")/daemons.sh"
 
+opensm=$("$HERE/../../scripts/unpack" opensm)/usr/sbin/opensm
+
 BUILD=${RMSG%/*} REAL=$RMSG
 PATH=$PATH:/usr/sbin
 # A preloaded library comes before the sanitizer's.
@@ -38,7 +40,7 @@ test_a_simulated_fabric_before_during_and_after_its_manager() {
 	assert_json '.ports | length == 1 and (.[0] | .device == "ibsim0" and .state == "init")'
 	assert_json '.ports[0] | .sm == null and (.error | contains("start opensm"))'
 
-	SIM_HOST=manager ibsim-run opensm -F /dev/null -f "$PWD/opensm.log" \
+	SIM_HOST=manager ibsim-run "$opensm" -F /dev/null -f "$PWD/opensm.log" \
 		--subnet_prefix 0xfec0000000000042 >opensm.out 2>opensm.err &
 	local manager=$! lid found=''
 	await manager_is '.description == "manager"'

@@ -43,6 +43,30 @@ test_a_killed_osd_is_marked_down_without_the_grace_and_returns() {
 	stop mon osd1 osd2
 }
 
+test_an_osd_binds_within_its_networks_and_sigint_ends_it() {
+	start_mon
+	CEPH_ARGS=${CEPH_ARGS/--public_addr 127.0.0.1/} start_osd 0 --public_network \
+		203.0.113.0/24,127.0.0.0/8 --cluster_network 127.0.0.0/24
+	await_events mon "$up"
+	has_events osd0 '.event == "started" and ([.front, .back] | all(startswith("127.0.0.1:")))'
+	signal INT osd0
+	finish osd0 0
+	CEPH_ARGS=${CEPH_ARGS/--public_addr 127.0.0.1/} run 2 osd -n osd.1 --mon_host "$mon_host" \
+		--public_network 127.0.0.0/8 --cluster_network 203.0.113.0/24
+	assert_err_has 'cluster_network = 203.0.113.0/24 holds no address of this host'
+	signal INT mon
+	finish mon 0
+}
+
+test_cluster_draws_its_matrix_only_on_a_terminal() {
+	local command=(cluster --osds 3 --seconds 4 --osd_heartbeat_grace 1000)
+	out=$(TERM=xterm script -qec "stty rows 24 cols 100; ${RMSG@Q} ${command[*]}" /dev/null </dev/null)
+	assert_out_has $'\e['
+	assert_out_has osd.2
+	run 0 "${command[@]}"
+	assert_lacks "$out" $'\e['
+}
+
 test_a_stopped_osd_is_marked_down_and_blames_nobody() {
 	start_mon --mon_osd_min_down_reporters 1
 	start_osds 3

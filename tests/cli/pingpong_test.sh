@@ -23,6 +23,22 @@ test_echo_reports_every_key() {
 	stop server
 }
 
+test_damage_that_no_checksum_guards_fails_the_run() {
+	serve --ms_crc_data false
+	perl "$HERE/flip.pl" "$address" 20000 >relay &
+	await test -s relay
+	run 1 pingpong "$(<relay)" --ms_crc_data false --verify --size 50000 --count 5 --json
+	assert_json '.sent == 5 and .corrupt == 1 and .lost == 0'
+	stop server
+}
+
+test_sigint_ends_the_server_cleanly() {
+	serve
+	signal INT server
+	finish server 0
+	has_events server '.event == "summary"'
+}
+
 test_one_server_takes_every_mode_at_once() {
 	local name
 	serve

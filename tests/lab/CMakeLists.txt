@@ -25,3 +25,9 @@ endforeach()
 # Linux 6.12 tears a QP down differently. Status 77 says that apt does not offer it.
 rmsg_lab_test(cycles-6.12 --kernel 6.12 cycles)
 set_tests_properties(lab.cycles-6.12 PROPERTIES SKIP_RETURN_CODE 77)
+
+# The demo runs build/rmsg, and fails unless its story happens.
+if(PROJECT_BINARY_DIR STREQUAL "${PROJECT_SOURCE_DIR}/build")
+  add_test(NAME lab.demo COMMAND ${PROJECT_SOURCE_DIR}/scripts/demo --guest --no-build)
+  set_tests_properties(lab.demo PROPERTIES LABELS lab RUN_SERIAL ON TIMEOUT 900)
+endif()

@@ -36,4 +36,4 @@ else
 fi
 
 echo "$status" >/run/lab/job/status
-exec /bin/busybox poweroff -nf
+exec "$image/busybox" poweroff -nf
