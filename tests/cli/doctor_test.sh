@@ -89,10 +89,10 @@ test_a_healthy_host_passes_every_check() {
 	expect loopback unknown 'saved tree'
 	assert_json '[.checks[] | select(.status == "ok").name] == ["device", "access", "port", "gid",
 		"gid_idx", "mtu", "arp", "priority", "counters", "pcie", "pcie_bridge", "numa",
-		"descriptors", "memlock", "huge_pages", "governor"]'
+		"descriptors", "connections", "memlock", "huge_pages", "governor"]'
 	run 0 doctor --sysfs tree -c ceph.conf
-	assert_out_has 'ok       gid            198.51.100.1 at index 5 of nic0, RoCE v2, on e0.20'
-	assert_out_has '16 ok, 0 warned, 0 failed, 1 unknown'
+	assert_out_has 'ok       gid             198.51.100.1 at index 5 of nic0, RoCE v2, on e0.20'
+	assert_out_has '17 ok, 0 warned, 0 failed, 1 unknown'
 	assert_quiet
 }
 
@@ -101,11 +101,12 @@ test_what_cannot_be_read_is_unknown() {
 	rm -r tree/{sys,proc,rmsg/net}
 	inventory '.devices[0].ports[0].state = "unknown" | .interfaces[].addresses = []'
 	run 0 doctor --sysfs tree -c ceph.conf --json --ms-async-rdma-enable-hugepage
-	assert_json '[.checks[] | select(.status != "unknown").name] == ["device", "access", "gid", "gid_idx"]'
-	assert_json '.checks | length == 17'
+	assert_json '[.checks[] | select(.status != "unknown").name] ==
+		["device", "access", "gid", "gid_idx", "connections"]'
+	assert_json '.checks | length == 18'
 }
 
-test_a_plain_copy_of_sys_is_enough() {
+plain_copy() {
 	local port=sys/class/infiniband/nic0/ports/1
 	healthy
 	rm -r tree/rmsg
@@ -118,6 +119,27 @@ test_a_plain_copy_of_sys_is_enough() {
 	put sys/class/net/e0.20/uevent DEVTYPE=vlan
 	ln -s ../e0 tree/sys/class/net/e0.20/lower_e0
 	put proc/net/vlan/e0.20 'INGRESS priority mappings: 0:0  1:0' ' EGRESS priority mappings: 0:3 '
+}
+
+test_a_partial_copy_of_sys_invents_nothing() {
+	plain_copy
+	rm tree/sys/class/net/e0.20/uevent tree/proc/net/vlan/e0.20
+	expect priority unknown 'whether it has a VLAN tag cannot be read' --pfc 3 --trust pcp
+	assert_json '.checks[] | select(.name == "priority").wire.tagged == null'
+	expect priority ok 'trusts DSCP' --pfc 3 --trust dscp
+	put sys/class/net/e0.20/uevent INTERFACE=e0.20
+	put sys/class/net/e0/uevent INTERFACE=e0
+	expect priority fail untagged --pfc 3 --trust pcp
+	put sys/class/infiniband/nic0/ports/1/gid_attrs/types/6 'IB/RoCE v1'
+	expect priority fail 'RoCE v1 has no DSCP' --pfc 3 --trust dscp
+	rm tree/sys/class/infiniband/nic0/ports/1/gid_attrs/types/6
+	expect priority unknown 'RoCE version cannot be read' --pfc 3 --trust dscp
+	expect gid unknown 'RoCE version' --ms-async-rdma-roce-ver v2
+	expect gid unknown 'RoCE version' --ms-async-rdma-roce-ver v1
+}
+
+test_a_plain_copy_of_sys_is_enough() {
+	plain_copy
 	expect priority ok 'lossless priority 3' --pfc 3 --ms-async-rdma-cm
 	mv tree/sys 'odd[name]*'
 	run 0 doctor --sysfs 'odd[name]*' -c ceph.conf --json --pfc 3 --ms-async-rdma-cm
@@ -141,7 +163,10 @@ test_device_and_access() {
 	put rmsg/dev ''
 	expect access fail PrivateDevices=no
 	rm -r tree/sys/class/infiniband
-	expect device fail 'no RDMA device'
+	expect device fail 'no RDMA device' --ms-type async+rdma
+	expect device fail 'no RDMA device' --ms-async-rdma-device-name nic0
+	limits 65536 65536
+	expect device warn 'no RDMA device'
 	expect transport ok 'TCP alone' --ms-type async+posix
 }
 
@@ -149,6 +174,7 @@ test_port_and_gid() {
 	healthy
 	expect gid fail 'no GID has that address' --ms-async-rdma-local-gid 203.0.113.1
 	assert_check gid fail 'nic0:1 index 5, 198.51.100.1'
+	rm tree/rmsg/net/e0/dscp_map
 	expect gid warn link-local --ms-async-rdma-local-gid fe80::1 --trust dscp
 	expect gid_idx warn 'ms_async_rdma_local_gid = 198.51.100.1' --ms-async-rdma-gid-idx 5
 	expect gid_idx warn ignored --ms-async-rdma-gid-idx 1 --ms-async-rdma-local-gid 198.51.100.1
@@ -168,6 +194,34 @@ test_the_cluster_network_is_checked_too() {
 	assert_equal "$(grep -c pcie_bridge <<<"$out")" 1
 	expect priority ok '' --cluster-network 192.0.2.0/24 --network public
 	expect priority ok '' --cluster-network 192.0.2.0/24 --ms-cluster-type async+posix
+	expect priority fail untagged --cluster-network 192.0.2.0/24 -n osd.3
+	expect priority ok '' --cluster-network 192.0.2.0/24 -n mon.a
+	expect priority ok '' --cluster-network 192.0.2.0/24 -n client.admin
+	expect priority fail untagged --cluster-network 192.0.2.0/24 -n mon.a --network cluster
+}
+
+test_the_vlan_advice_keeps_the_networks_apart() {
+	healthy
+	expect priority fail 'add a VLAN, and move the cluster network' --cluster-network 192.0.2.0/24
+	printf '%s\n' 'public network = 192.0.2.0/24' 'cluster network = 198.51.100.0/24' >ceph.conf
+	expect priority fail 'add a VLAN, and move the public network' -n mon.a
+	expect priority fail 'add a VLAN' --ms-async-rdma-local-gid 192.0.2.1 --network public
+	inventory '.interfaces += [.interfaces[1] + {name: "e0.30", ifindex: 4,
+		addresses: ["203.0.113.1/24"]}] | .devices[0].ports[0].gids += [{gid_index: 7,
+		gid: "203.0.113.1", roce_version: "v2", netdev: "e0.30", ifindex: 4}]'
+	expect priority fail 'use the VLAN e0.30: move the public network' --network public
+}
+
+test_the_options_must_allow_the_connections() {
+	healthy
+	expect connections ok 'allows 200, for 200' --ms-max-connections 200
+	expect connections fail 'set ms_max_connections = 200' --ms-max-connections 199
+	expect connections fail '' --ms-max-connections 199 --ms-type async+posix
+	expect connections ok 'at least 600 receive' --ms-async-rdma-receive-buffers 600
+	expect connections warn 'receive_buffers = 1200' --ms-async-rdma-receive-buffers 599
+	expect connections ok 'at least 1600 receive' --no-ms-async-rdma-support-srq
+	expect connections ok '' --ms-async-rdma-receive-buffers 0
+	expect connections ok '' --ms-async-rdma-receive-buffers 599 --ms-type async+posix
 }
 
 test_limits() {
@@ -239,11 +293,38 @@ test_priority_of_untagged_traffic() {
 	echo 'public network = 192.0.2.0/24' >ceph.conf
 	expect priority fail 'use the VLAN e0.20: set ms_async_rdma_local_gid = 198.51.100.1'
 	assert_check priority fail 'dcb app add dev e0 dscp-prio 24:3'
+	rm tree/rmsg/net/e0/dscp_map
 	expect priority ok 'trusts DSCP' --trust dscp
 	put rmsg/net/e0/dscp_map '24:0 26:3'
 	expect priority fail 'ms_async_rdma_dscp_value = 26'
 	expect priority ok 'DSCP 26 on lossless priority 3' --ms-async-rdma-dscp-value 26
 	expect priority unknown 'no entry for 40' --ms-async-rdma-dscp-value 40
+	expect priority fail 'remove ms_async_rdma_dscp, which' --ms-async-rdma-dscp 96
+	expect priority fail 'remove ms_async_rdma_traffic_class,' --ms-async-rdma-traffic-class 98
+	assert_check priority fail 'ms_async_rdma_ecn = 2'
+}
+
+test_the_driver_beats_the_trust_flag() {
+	healthy
+	expect priority ok '' --trust pcp
+	expect priority warn 'differs from the driver, which trusts PCP' --trust dscp
+	expect priority fail 'which trusts PCP' --trust dscp --ms-async-rdma-sl 0
+	put rmsg/net/e0/dscp_map '0:0 24:3'
+	expect priority ok '' --trust dscp
+	expect priority warn 'which trusts DSCP' --trust pcp
+	expect priority fail 'lossy priority 0' --trust pcp --ms-async-rdma-dscp-value 0
+}
+
+test_unread_trust_is_tried_both_ways() {
+	healthy
+	rm tree/rmsg/net/e0/{pfc,dscp_map}
+	expect priority ok 'lossless priority 3' --pfc 3
+	expect priority unknown '--trust pcp, or --trust dscp' --pfc 3 --ms-async-rdma-dscp 0
+	assert_json '.checks[] | select(.name == "priority").wire.data.priority == null'
+	expect priority ok '' --pfc 3 --ms-async-rdma-dscp 0 --trust pcp
+	expect priority fail '' --pfc 3 --ms-async-rdma-dscp 0 --trust dscp
+	expect priority unknown 'DSCP, all goes on lossless priority 3' --pfc 3 --ms-async-rdma-sl 0
+	expect priority fail '' --pfc 3 --ms-async-rdma-dscp 0 --ms-async-rdma-sl 0
 }
 
 test_where_the_lossless_priorities_come_from() {
@@ -266,6 +347,20 @@ test_pfc_is_that_of_the_hardware_beneath_a_bond() {
 	inventory '.interfaces[0].master = 4 | .interfaces[1].parent = 4 |
 		.interfaces += [{name: "bond0", ifindex: 4, kind: "bond", up: true, addresses: []}]'
 	expect priority ok 'lossless priority 3'
+	inventory '.interfaces += [.interfaces[0] + {name: "e1", ifindex: 5, addresses: []}]'
+	expect priority unknown 'bond member e1'
+	assert_check counters unknown 'e1 shows no'
+	put rmsg/net/e1/pfc 4
+	put rmsg/net/e1/dscp_map ''
+	expect priority fail 'bond member e1'
+	put rmsg/net/e1/pfc 3
+	put rmsg/net/e1/counters 'tx_prio0_packets 5' 'tx_prio3_packets 0'
+	expect priority ok ''
+	assert_check counters ok 'e0: '
+	put rmsg/net/e1/counters 'rx_prio3_discards 2'
+	expect counters warn 'e1 has dropped'
+	put rmsg/net/e0/pfc 4
+	expect priority fail 'bond member e0'
 }
 
 test_counters() {
@@ -275,6 +370,15 @@ test_counters() {
 	expect counters warn 'nothing on lossless priority 3'
 	put rmsg/net/e0/counters 'tx_packets_pri3 900' 'rx_priority_3_discards 2'
 	expect counters warn 'has dropped packets'
+	put rmsg/net/e0/counters 'rx_pause 7' 'tx_prio3_pause 1'
+	expect counters unknown 'nothing sent on any priority: rx_pause=7'
+	put rmsg/net/e0/counters 'tx_prio3_packets 900' 'rx_prio0_discards 2'
+	expect counters ok ''
+	expect priority fail '' --ms-async-rdma-sl 0
+	assert_check counters warn 'dropped packets on priority 0, which RDMA uses'
+	rm tree/rmsg/net/e0/pfc
+	expect counters unknown 'no known lossless priority'
+	expect counters warn 'dropped packets on priority 0' --ms-async-rdma-sl 0
 }
 
 test_pcie_and_firmware() {
@@ -355,6 +459,8 @@ test_a_peer_over_tcp() {
 	run 1 doctor --json --peer "127.0.0.2:${address##*:}"
 	assert_check peer_tcp fail 'rmsg pingpong --listen'
 	assert_check peer_handshake unknown 'not tried'
+	run 1 doctor --peer "127.0.0.2:${address##*:}" --ms-type async+rdma
+	assert_out_has 'peer_small_rdma not tried'
 	stop server
 }
 

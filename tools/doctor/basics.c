@@ -86,14 +86,19 @@ static bool check_access(const struct exam *exam)
 	return open;
 }
 
-bool check_devices(const struct exam *exam)
+bool has_adapter(const struct facts *facts)
+{
+	return rmsg_inventory_device_count(facts->inventory) || json_object_size(facts->devices);
+}
+
+bool check_devices(const struct exam *exam, bool needed)
 {
 	struct rmsg_device_info device = { .size = sizeof(device) };
 	const struct facts *facts = exam->facts;
 	size_t count = rmsg_inventory_device_count(facts->inventory);
 
-	if (!count && !json_object_size(facts->devices)) {
-		found(exam->report, "device", VERDICT_FAIL,
+	if (!has_adapter(facts)) {
+		found(exam->report, "device", needed ? VERDICT_FAIL : VERDICT_WARN,
 		      "there is no RDMA device, so only TCP can work");
 		advise(exam->report, "load the adapter's RDMA driver, such as: modprobe mlx5_ib");
 		advise(exam->report, "or, if TCP is meant, set ms_type = async+posix");
@@ -135,6 +140,16 @@ static void fail_as_library(const struct exam *exam, const char *name, const str
 		advise(exam->report, "for the rest: rmsg resolve --network %s", path->network);
 }
 
+static bool has_unread_version(const struct facts *facts)
+{
+	struct rmsg_gid_info gid = { .size = sizeof(gid) };
+
+	for (size_t i = 0; !rmsg_inventory_gid(facts->inventory, i, &gid); i++)
+		if (!version_is_known(facts, &gid))
+			return true;
+	return false;
+}
+
 static void explain_no_gid(const struct exam *exam, const struct path *path)
 {
 	const struct rmsg_inventory *inventory = exam->facts->inventory;
@@ -147,6 +162,9 @@ static void explain_no_gid(const struct exam *exam, const struct path *path)
 		      "GIDs of its own interfaces");
 		advise(exam->report, "in a container: --network host, or a macvlan on the adapter");
 		advise(exam->report, "on a host: ip address add ADDRESS/BITS dev INTERFACE");
+	} else if (path->err == -ENODEV && has_unread_version(exam->facts)) {
+		found(exam->report, "gid", VERDICT_UNKNOWN,
+		      "no GID is seen to match, but the RoCE version of some cannot be read");
 	} else {
 		fail_as_library(exam, path->err == -ENETDOWN ? "port" : "gid", path);
 	}
@@ -171,7 +189,9 @@ void check_gid(const struct exam *exam, const struct path *path)
 {
 	const struct rmsg_gid_info *gid = &path->gid;
 	struct report *report = exam->report;
-	bool local = gid->roce_version == 2 && !strncmp(path->address, "fe80:", 5);
+	bool known = version_is_known(exam->facts, gid);
+	bool local = known && gid->roce_version == 2 && !strncmp(path->address, "fe80:", 5);
+	enum verdict verdict = local ? VERDICT_WARN : VERDICT_OK;
 
 	if (path->err) {
 		explain_no_gid(exam, path);
@@ -179,9 +199,11 @@ void check_gid(const struct exam *exam, const struct path *path)
 	}
 	found(report, "port", strcmp(path->port.state, "active") ? VERDICT_UNKNOWN : VERDICT_OK,
 	      "%s:%u, %s, state %s", gid->device, gid->port, path->port.link, path->port.state);
-	found(report, "gid", local ? VERDICT_WARN : VERDICT_OK, "%s at index %u of %s",
+	found(report, "gid", !known ? VERDICT_UNKNOWN : verdict, "%s at index %u of %s",
 	      path->address, gid->index, gid->device);
-	if (gid->roce_version)
+	if (!known)
+		also(report, ", whose RoCE version cannot be read");
+	else if (gid->roce_version)
 		also(report, ", RoCE v%u", gid->roce_version);
 	if (*gid->netdev)
 		also(report, ", on %s", gid->netdev);

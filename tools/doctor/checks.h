@@ -20,12 +20,22 @@ struct path {
 	struct rmsg_gid_info gid;
 	struct rmsg_port_info port;
 	char address[INET6_ADDRSTRLEN];
+	/* The other network's interface on this port, or "". NULL if there is only one network. */
+	const char *other_netdev;
 };
 
 enum trust {
 	TRUST_UNKNOWN,
 	TRUST_PCP,
 	TRUST_DSCP
+};
+
+/* One piece of hardware that RDMA may leave by. Each priority is -1 if there is none to name. */
+struct outlet {
+	const char *interface;
+	/* The priority that RDMA is predicted to use, and the lossless one that it should. */
+	int predicted;
+	int lossless;
 };
 
 struct exam {
@@ -44,19 +54,21 @@ const char *gid_address(const struct rmsg_gid_info *gid, char text[INET6_ADDRSTR
 uint32_t path_mtu(const struct exam *exam, const struct path *path);
 bool uses_cm(const struct rmsg_conf *conf);
 
-/* Whether there is a device that can be asked anything more. */
-bool check_devices(const struct exam *exam);
+bool has_adapter(const struct facts *facts);
+/* Whether there is a device that can be asked anything more. Unless `needed`, TCP may serve. */
+bool check_devices(const struct exam *exam, bool needed);
 void check_gid(const struct exam *exam, const struct path *path);
 void check_mtu(const struct exam *exam, const struct path *path);
 void check_arp(const struct exam *exam, const struct path *path);
 void check_priority(const struct exam *exam, const struct path *path);
-/* `expected` is the lossless priority that RDMA should be using, or -1. */
-void check_counters(const struct exam *exam, const char *interface, int expected);
+/* Reports the worst of them. There is at least one. */
+void check_counters(const struct exam *exam, const struct outlet *outlets, size_t count);
 void check_pcie(const struct exam *exam, const struct path *path);
 void check_firmware(const struct exam *exam);
 void check_numa(const struct exam *exam, const struct path *path);
 void check_memlock(const struct exam *exam);
 void check_descriptors(const struct exam *exam);
+void check_connections(const struct exam *exam, bool rdma);
 void check_governor(const struct exam *exam);
 void check_huge_pages(const struct exam *exam);
 

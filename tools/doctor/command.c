@@ -26,6 +26,39 @@ static void keep_notice(void *arg, enum rmsg_log_level level, const char *line)
 	snprintf(path->notice.text, sizeof(path->notice.text), "%s", line);
 }
 
+static bool has_own_address(const struct rmsg_conf *conf, const char *network)
+{
+	if (!strcmp(network, "cluster"))
+		return !option_empty(conf, "cluster_addr") ||
+		       !option_empty(conf, "cluster_network");
+	return !option_empty(conf, "public_addr") || !option_empty(conf, "public_network");
+}
+
+/* By its addresses alone, since an option that names a GID names it for both networks. */
+static const char *find_other_netdev(const struct exam *exam, const struct path *path)
+{
+	const char *other = strcmp(path->network, "cluster") ? "cluster" : "public";
+	const struct rmsg_resolve_options options = { .size = sizeof(options), .network = other };
+	struct rmsg_gid_info gid = { .size = sizeof(gid), .netdev = "" };
+	const struct rmsg_inventory *inventory = exam->facts->inventory;
+	struct rmsg_conf *copy;
+	char device[96];
+	size_t chosen;
+
+	if (!has_own_address(exam->conf, "cluster"))
+		return NULL;
+	if (!has_own_address(exam->conf, other) || rmsg_conf_copy(exam->conf, &copy))
+		return "";
+	snprintf(device, sizeof(device), "%s:%u", path->gid.device, path->gid.port);
+	if (!rmsg_conf_set(copy, "ms_async_rdma_device_name", device, NULL) &&
+	    !rmsg_conf_set(copy, "ms_async_rdma_local_gid", "", NULL) &&
+	    !rmsg_conf_set(copy, "ms_async_rdma_gid_idx", "-1", NULL) &&
+	    !rmsg_inventory_resolve(inventory, copy, &options, &chosen, NULL, NULL))
+		rmsg_inventory_gid(inventory, chosen, &gid);
+	rmsg_conf_destroy(copy);
+	return gid.netdev;
+}
+
 static void choose_path(const struct exam *exam, const char *network, const char *peer,
 			struct path *path)
 {
@@ -53,13 +86,39 @@ static void choose_path(const struct exam *exam, const char *network, const char
 	rmsg_inventory_gid(inventory, chosen, &path->gid);
 	rmsg_inventory_port(inventory, path->gid.port_position, &path->port);
 	gid_address(&path->gid, path->address);
+	path->other_netdev = find_other_netdev(exam, path);
+}
+
+static const char *transport_of(const struct rmsg_conf *conf, const char *network)
+{
+	return rmsg_conf_get(conf,
+			     strcmp(network, "cluster") ? "ms_public_type" : "ms_cluster_type");
 }
 
 static bool wants_rdma(const struct rmsg_conf *conf, const char *network)
 {
-	const char *option = strcmp(network, "cluster") ? "ms_public_type" : "ms_cluster_type";
+	return strcmp(transport_of(conf, network), "async+posix") != 0;
+}
 
-	return strcmp(rmsg_conf_get(conf, option), "async+posix") != 0;
+static bool needs_adapter(const struct rmsg_conf *conf, const struct path *paths, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		if (strcmp(transport_of(conf, paths[i].network), "auto") != 0)
+			return true;
+	return !option_empty(conf, "ms_async_rdma_device_name");
+}
+
+/* Only OSDs use the cluster network. With no name, the whole host is meant. */
+static bool may_be_osd(const struct cli *cli)
+{
+	const char *entity = rmsg_conf_entity(cli->conf);
+
+	if (strcmp(entity, "client.admin") != 0)
+		return !strncmp(entity, "osd.", 4);
+	for (const char *const *word = cli->conf_args; *word; word++)
+		if (!strcmp(*word, entity) || !strcmp(*word, "--name=client.admin"))
+			return false;
+	return true;
 }
 
 /* The paths of the networks that use RDMA. The first is the one that --peer is on, if that does. */
@@ -72,9 +131,8 @@ static size_t choose_paths(const struct cli *cli, const struct exam *exam,
 
 	if (wants_rdma(cli->conf, first))
 		choose_path(exam, first, cli->flags[FLAG_PEER].string, &paths[count++]);
-	if (!only->given && wants_rdma(cli->conf, "cluster") &&
-	    (!count || !option_empty(cli->conf, "cluster_addr") ||
-	     !option_empty(cli->conf, "cluster_network")))
+	if (!only->given && may_be_osd(cli) && wants_rdma(cli->conf, "cluster") &&
+	    (!count || has_own_address(cli->conf, "cluster")))
 		choose_path(exam, "cluster", NULL, &paths[count++]);
 	return count;
 }
@@ -98,8 +156,10 @@ static void examine(const struct cli *cli, struct exam *exam)
 		cli->flags[FLAG_NETWORK].given ? cli->flags[FLAG_NETWORK].string : "public";
 	struct path paths[NETWORKS];
 	size_t count = choose_paths(cli, exam, paths);
-	uint32_t devices = count > 0;
-	bool usable = count && check_devices(exam);
+	bool needed = needs_adapter(cli->conf, paths, count);
+	bool rdma = count && (needed || has_adapter(exam->facts));
+	bool usable = count && check_devices(exam, needed);
+	uint32_t devices = rdma;
 
 	if (count > 1 && !paths[0].err && !paths[1].err)
 		devices += strcmp(paths[0].gid.device, paths[1].gid.device) != 0;
@@ -113,7 +173,8 @@ static void examine(const struct cli *cli, struct exam *exam)
 	}
 	exam->report->network = NULL;
 	check_descriptors(exam);
-	if (count) {
+	check_connections(exam, rdma);
+	if (rdma) {
 		check_memlock(exam);
 		check_huge_pages(exam);
 		check_governor(exam);
@@ -121,7 +182,7 @@ static void examine(const struct cli *cli, struct exam *exam)
 	}
 	if (cli->flags[FLAG_PEER].given)
 		check_peer(exam, cli->flags[FLAG_PEER].string, network,
-			   wants_rdma(cli->conf, network) ? &paths[0] : NULL);
+			   rdma && wants_rdma(cli->conf, network) ? &paths[0] : NULL);
 }
 
 static bool is_one_of(const char *word, const char *first, const char *second)

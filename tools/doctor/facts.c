@@ -98,9 +98,46 @@ json_t *interface_beneath(const struct facts *facts, const json_t *interface)
 	return interface_with(facts, "ifindex", json_object_get(interface, "parent"));
 }
 
-json_t *interface_physical(const struct facts *facts, json_t *interface)
+/* Goes down to the bottom of a stack, or to a bond, where it forks. */
+static json_t *descend(const struct facts *facts, json_t *interface)
 {
-	for (int depth = 0; depth < DEPTH_MAX && interface_beneath(facts, interface); depth++)
+	for (int depth = 0; depth < DEPTH_MAX && interface_beneath(facts, interface) &&
+			    strcmp(member(interface, "kind"), "bond") != 0;
+	     depth++)
 		interface = interface_beneath(facts, interface);
 	return interface;
+}
+
+size_t interface_hardware(const struct facts *facts, json_t *interface, json_t *found[MEMBERS_MAX])
+{
+	json_t *queue[MEMBERS_MAX] = { descend(facts, interface) }, *other;
+	size_t queued = 1, count = 0, i;
+
+	for (size_t at = 0; at < queued; at++) {
+		const json_t *index = json_object_get(queue[at], "ifindex");
+		bool is_bond = !strcmp(member(queue[at], "kind"), "bond");
+		size_t before = queued;
+
+		json_array_foreach(facts->interfaces, i, other)
+			if (is_bond && queued < MEMBERS_MAX &&
+			    json_equal(json_object_get(other, "master"), index))
+				queue[queued++] = descend(facts, other);
+		if (queued == before)
+			found[count++] = queue[at];
+	}
+	return count;
+}
+
+bool kind_is_known(const struct facts *facts, const char *interface)
+{
+	return !facts->sysfs_only || fact(facts, "sys/class/net/%s/uevent", interface) ||
+	       fact(facts, "proc/net/vlan/%s", interface);
+}
+
+bool version_is_known(const struct facts *facts, const struct rmsg_gid_info *gid)
+{
+	return !facts->sysfs_only || !gid->roce_version ||
+	       text_after(fact(facts, DEVICES "/%s/ports/%u/gid_attrs/types/%u", gid->device,
+			       gid->port, gid->index),
+			  "RoCE v");
 }

@@ -11,6 +11,7 @@
 #include "cli.h"
 
 #define FACT_PATH_MAX 1024
+#define MEMBERS_MAX 64
 #define DEVICES "sys/class/infiniband"
 
 struct facts {
@@ -46,8 +47,12 @@ const char *member(const json_t *object, const char *key);
 /* Each gives NULL if there is none. */
 json_t *interface_named(const struct facts *facts, const char *name);
 json_t *interface_beneath(const struct facts *facts, const json_t *interface);
-/* The hardware at the bottom of a stack; of a bond, its first member that is up. */
-json_t *interface_physical(const struct facts *facts, json_t *interface);
+/* The hardware at the bottom of a stack, which for a bond is every member. Returns how many. */
+size_t interface_hardware(const struct facts *facts, json_t *interface, json_t *found[MEMBERS_MAX]);
+
+/* An inventory has no word for unknown, so one from a partial copy of /sys holds stand-ins. */
+bool kind_is_known(const struct facts *facts, const char *interface);
+bool version_is_known(const struct facts *facts, const struct rmsg_gid_info *gid);
 
 /* Adds rmsg/net/NAME/..., from netlink and ethtool. */
 void network_gather(struct facts *facts);

@@ -84,6 +84,50 @@ void check_descriptors(const struct exam *exam)
 	advise(exam->report, "under systemd: LimitNOFILE=%.0f", fmax(65536, 2 * need));
 }
 
+/* The library tells it only in bytes: those of many connections, with buffers of a known size. */
+static double buffers_per_connection(const struct rmsg_conf *conf)
+{
+	struct rmsg_needs needs = { .size = sizeof(needs) };
+	const uint32_t many = 1U << 24;
+	struct rmsg_conf *copy;
+	bool good;
+
+	if (rmsg_conf_copy(conf, &copy))
+		return NAN;
+	good = !rmsg_conf_set(copy, "ms_async_rdma_buffer_size", "4096", NULL) &&
+	       !rmsg_context_estimate(copy, 1, many, &needs);
+	rmsg_conf_destroy(copy);
+	return good ? round((double)needs.locked / many / (4 * KIB)) : NAN;
+}
+
+void check_connections(const struct exam *exam, bool rdma)
+{
+	double most = (double)option_integer(exam->conf, "ms_max_connections");
+	double cap = (double)option_integer(exam->conf, "ms_async_rdma_receive_buffers");
+	double need = rdma && cap > 0 ? buffers_per_connection(exam->conf) * exam->connections : 0;
+	enum verdict verdict = isnan(need) ? VERDICT_UNKNOWN : VERDICT_OK;
+	struct report *report = exam->report;
+
+	if (most < exam->connections)
+		verdict = VERDICT_FAIL;
+	else if (cap < need)
+		verdict = VERDICT_WARN;
+	found(report, "connections", verdict, "ms_max_connections allows %.0f, for %u", most,
+	      exam->connections);
+	if (most < exam->connections) {
+		also(report, ", so peers would be turned away");
+		advise(report, "set ms_max_connections = %u, or more", exam->connections);
+	}
+	if (need > 0)
+		also(report, "; they hold at least %.0f receive buffers, of %.0f allowed", need,
+		     cap);
+	if (cap < need) {
+		also(report, ", so some would get no RDMA link");
+		/* Buffers are taken in batches, and busy links borrow up to half of the cap. */
+		advise(report, "set ms_async_rdma_receive_buffers = %.0f", 2 * need);
+	}
+}
+
 /* Reads a list such as 0-7,16-23. Returns how many it holds. */
 static int read_list(const char *text, cpu_set_t *set)
 {

@@ -6,7 +6,8 @@
 #include "doctor/facts.h"
 
 #define TEXT_MAX (2 * RMSG_ERROR_MAX)
-#define MARGIN 24
+/* The verdict, the longest name, and the blanks after each. */
+#define MARGIN 25
 #define WIDTH 100
 
 static const struct {
@@ -19,6 +20,15 @@ static const struct {
 	[VERDICT_FAIL] = { "fail", "FAIL", "\033[1;31m" },
 	[VERDICT_UNKNOWN] = { "unknown", "unknown", "\033[2m" },
 };
+
+bool is_worse(enum verdict verdict, enum verdict than)
+{
+	static const int ranks[VERDICT_COUNT] = {
+		[VERDICT_UNKNOWN] = 1, [VERDICT_WARN] = 2, [VERDICT_FAIL] = 3
+	};
+
+	return ranks[verdict] > ranks[than];
+}
 
 static json_t *last_check(const struct report *report)
 {

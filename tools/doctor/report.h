@@ -20,6 +20,9 @@ struct report {
 	bool broken;
 };
 
+/* From best to worst: ok, unknown, warn, fail. */
+bool is_worse(enum verdict verdict, enum verdict than);
+
 /* Adds a check: what was seen, and why that matters. */
 void found(struct report *report, const char *name, enum verdict verdict, const char *format, ...)
 	CLI_PRINTF(4, 5);

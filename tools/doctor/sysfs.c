@@ -68,7 +68,8 @@ static json_t *list_gids(const struct facts *facts, const char *port, bool roce,
 		const char *gid = fact(facts, "%s/gids/%d", port, i);
 		const char *type = fact(facts, "%s/gid_attrs/types/%d", port, i);
 		const char *netdev = fact(facts, "%s/gid_attrs/ndevs/%d", port, i);
-		const char *version = text_after(type, "v2") ? "v2" : "v1";
+		/* An unread row may be the preferred one, so it must not lose to a known v1. */
+		const char *version = text_after(type, "v1") ? "v1" : "v2";
 
 		/* An empty row is all zeros, or a subnet prefix with no GUID. */
 		if (!gid || strlen(gid) < 20 || !gid[20 + strspn(gid + 20, "0:")])

@@ -56,6 +56,8 @@ struct wire wire_predict(const struct wire_setup *setup, bool through_cm)
 					      map_lookup(setup->dscp_map, dscp, PRIORITY_UNKNOWN) :
 					      (int)(dscp / PRIORITIES),
 				      WIRE_DSCP, dscp };
+	if (setup->tag_unread)
+		return (struct wire){ PRIORITY_UNKNOWN, WIRE_TAG_UNREAD, 0 };
 	if (!setup->tagged)
 		return (struct wire){ 0, WIRE_UNTAGGED, 0 };
 	if (setup->software)

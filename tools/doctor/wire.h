@@ -15,6 +15,8 @@ struct wire_setup {
 	/* RoCE v1 has no IP header, and so no DSCP. */
 	bool has_dscp;
 	bool tagged;
+	/* It cannot be read whether there is a VLAN. */
+	bool tag_unread;
 	/* Soft-RoCE sends through the kernel's own stack, whichever way it connects. */
 	bool software;
 	const char *egress_map;
@@ -28,6 +30,7 @@ struct wire_setup {
 
 enum wire_cause {
 	WIRE_UNTAGGED,
+	WIRE_TAG_UNREAD,
 	WIRE_SL,
 	WIRE_EGRESS_MAP,
 	WIRE_TC_MAP,

@@ -30,16 +30,22 @@ case_mapped_vlan_on_priority_0() {
 	spawn server rmsg pingpong --listen "$BACK.1:7000" --json --ms_type async+rdma
 	await_event "$PATIENCE_MS" server event=listening
 	assert_wire_priority 0
-	doctor 1 --pfc 3 --cluster_addr "$BACK.2" --save tree
-	assert_check priority fail "use the VLAN b0.20: set ms_async_rdma_local_gid = $BACK.2"
+	doctor 1 --pfc 3 --trust pcp --cluster_addr "$BACK.2" --save tree
+	assert_check priority fail 'add a VLAN, and move the public network to it'
+	assert not holds doctor.out 'use the VLAN b0.20'
 	assert_check priority fail 'leaves b0.20 with DSCP 24 on lossy priority 0'
 	assert_check arp warn 'b0 and a0 share a subnet'
 	assert_check loopback ok
 	mv doctor.out live.json
-	doctor 1 --pfc 3 --cluster_addr "$BACK.2" --sysfs tree
+	doctor 1 --pfc 3 --trust pcp --cluster_addr "$BACK.2" --sysfs tree
 	# All but the loopback, which a tree cannot try.
 	sed -i '/"loopback"/,+2d' live.json doctor.out
 	assert cmp live.json doctor.out
+	# A veth has no DCB to say what it trusts.
+	doctor 0 --pfc 3 --cluster_addr "$BACK.2" --sysfs tree
+	assert_check priority unknown 'rmsg doctor --trust pcp'
+	doctor 1 --pfc 3 --trust pcp --sysfs tree
+	assert_check priority fail "use the VLAN b0.20: set ms_async_rdma_local_gid = $BACK.2"
 
 	holds live.json '"fix": "(ip link set b0.20 [^"]*)"' || fail 'no command mends the VLAN'
 	read -ra fix <<<"${BASH_REMATCH[1]}"
