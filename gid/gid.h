@@ -45,6 +45,7 @@ struct rmsg_inventory;
 int gid_inventory_read_host(struct rmsg_inventory **inventory, struct rmsg_error *error);
 void gid_inventory_free(struct rmsg_inventory *inventory);
 size_t gid_inventory_rows(const struct rmsg_inventory *inventory, const struct gid_row **rows);
+bool gid_inventory_knows_addresses(const struct rmsg_inventory *inventory);
 bool gid_inventory_has_device(const struct rmsg_inventory *inventory, const char *device);
 bool gid_inventory_has_address(const struct rmsg_inventory *inventory, const struct ip_addr *addr);
 

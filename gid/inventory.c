@@ -319,3 +319,8 @@ char *gid_format_row(const struct gid_row *row, char text[GID_ROW_TEXT_MAX])
 		 row->netdev[0] ? ", on " : "", row->netdev);
 	return text;
 }
+
+bool gid_inventory_knows_addresses(const struct rmsg_inventory *inventory)
+{
+	return inventory->address_count;
+}

@@ -277,6 +277,40 @@ SCENARIO(a_bootstrap_dialler_is_not_refused)
 	assert_fault(SIM_S, RMSG_CAUSE_INCOMPATIBLE, "ms_async_rdma_cm differs");
 }
 
+SCENARIO(a_cable_fails_over_to_the_second_device_and_back)
+{
+	add_adapters(SIM_MLX5, SIM_MLX5);
+	add_adapters(SIM_MLX5, SIM_MLX5);
+	start(&rig.server, CM TWO_DEVICES, "-");
+	start(&rig.client, CM TWO_DEVICES, NULL);
+	dial(&rig.client, "10.1.0.1:6800,10.2.0.1:6800");
+	assert_rdma_within(PAUSE_MAX, 0);
+	sim_nic_set_up(rig.client.nics[0], false);
+	assert_rdma_within(PAUSE_MAX, 1);
+	sim_nic_set_up(rig.client.nics[0], true);
+	stream_for(3 * FAILBACK);
+	assert_rdma_within(PAUSE_MAX, 0);
+}
+
+SCENARIO(a_killed_peer_without_rdma_is_refused_once_rdma_cm_has_had_its_time)
+{
+	add_adapters(SIM_NO_RDMA, SIM_MLX5);
+	start_both(CM_AUTO, CM_AUTO);
+	assert_flows_within(300 * SIM_MS);
+	sim_process_kill(rig.server.process, false);
+	sim_run_for(3 * SIM_S);
+	assert_true(rig.client.refusals > 0);
+}
+
+SCENARIO(a_host_without_rdma_misses_no_address)
+{
+	add_adapters(SIM_NO_RDMA, SIM_MLX5);
+	start(&rig.server, "", "10.1.0.1:6800");
+	sim_nic_add_address(rig.server.nics[0], "10.9.0.1/16");
+	sim_run_for(SIM_S);
+	assert_int_equal(count_logged(&rig.server, "has left this host"), 0);
+}
+
 SCENARIO(a_peer_without_rdma_is_soon_met_on_tcp)
 {
 	add_adapters(SIM_NO_RDMA, SIM_MLX5);
@@ -474,6 +508,9 @@ int main(void)
 		LISTED(a_lost_probe_says_nothing_of_tcp),
 		LISTED(a_bootstrap_listener_is_not_refused),
 		LISTED(a_bootstrap_dialler_is_not_refused),
+		LISTED(a_cable_fails_over_to_the_second_device_and_back),
+		LISTED(a_killed_peer_without_rdma_is_refused_once_rdma_cm_has_had_its_time),
+		LISTED(a_host_without_rdma_misses_no_address),
 		LISTED(a_peer_without_rdma_is_soon_met_on_tcp),
 		LISTED(blocked_rdma_gives_way_to_tcp_and_returns),
 		LISTED(a_lost_request_is_repeated_before_the_kernel_would),

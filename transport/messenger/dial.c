@@ -334,7 +334,11 @@ void dial_attempt_failed(struct rmsg_connection *connection)
 	struct dialler *dialler = &connection->dialler;
 	struct channel *channel = connection->candidate;
 	const struct rmsg_link *link = &channel->link;
-	bool absent = link->cause == RMSG_CAUSE_REFUSED || link->cause == RMSG_CAUSE_UNREACHABLE;
+	/* rdma_cm needs no TCP, so its silence on one port says nothing of the next. */
+	bool other_port = link->ops->door == DOOR_RDMA_CM && link->has_next;
+	bool absent = link->cause == RMSG_CAUSE_REFUSED ||
+		      (link->cause == RMSG_CAUSE_UNREACHABLE &&
+		       !(other_port && channel->state == CHANNEL_CONNECTING));
 
 	connection->candidate = NULL;
 	channel_close(channel);

@@ -79,6 +79,8 @@ struct cm_meeting {
 	struct timer timer;
 	/* Nothing of ours has been found at the port, so far. */
 	bool vacant;
+	/* The last question at the door was refused. */
+	bool door_refused;
 	/* What the door has answered, or 0. */
 	uint16_t door_port;
 	bool redirected;

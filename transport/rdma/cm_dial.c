@@ -10,6 +10,9 @@
 #include "common/error.h"
 #include "transport/rdma/cm.h"
 
+/* The peer's kernel knows the queue pair's number from an earlier link. That says nothing of the
+ * peer. */
+#define REJECTED_AS_STALE 10
 /* How long rdma_cm has to itself. */
 #define HEAD_START (100 * MILLISECONDS)
 /* The kernel repeats a request only every 4.3 s, so a new one is made after this, doubling. */
@@ -141,7 +144,10 @@ static void door_has_port(struct cm_link *own, uint16_t port)
 	await_rdma_cm(own);
 }
 
-/* A filter can refuse TCP for a peer that is alive, so that alone counts only if TCP is in use. */
+/*
+ * A filter can refuse TCP for a peer that is alive. So that alone counts only if TCP is in use, and
+ * only once rdma_cm has had its time to answer.
+ */
 static void on_door(struct door_question *question, uint16_t port, enum rmsg_cause cause,
 		    const char *why)
 {
@@ -151,9 +157,13 @@ static void on_door(struct door_question *question, uint16_t port, enum rmsg_cau
 	bool waiting = own->step != CM_STEP_IDLE;
 	bool gone = cause == RMSG_CAUSE_REFUSED &&
 		    (has_fallback(link) || (!waiting && meeting->vacant));
+	bool early = gone && waiting && !meeting->door_refused;
 
+	meeting->door_refused = cause == RMSG_CAUSE_REFUSED;
 	if (!cause)
 		door_has_port(own, port);
+	else if (early)
+		await_rdma_cm(own);
 	else if (gone || cause == RMSG_CAUSE_INCOMPATIBLE || cause == RMSG_CAUSE_RDMA_BROKEN)
 		link_fail(link, cause, "%s", why);
 	else if (!waiting)
@@ -296,7 +306,7 @@ static void take_rejection(struct cm_link *own, const struct cm_event *event)
 	error_write(&own->meeting->error,
 		    "no rdma_cm listener of rmsg took the request (rejected, status %d)",
 		    event->status);
-	ask_door_instead(own, true);
+	ask_door_instead(own, event->status != REJECTED_AS_STALE);
 }
 
 static void take_failure(struct cm_link *own, const struct cm_event *event)

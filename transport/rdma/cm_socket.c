@@ -5,6 +5,9 @@
 #include "common/error.h"
 #include "transport/rdma/cm.h"
 
+#define RXE_VENDOR 0xffffff
+#define SIW_VENDOR 0x626d74
+
 static int attach_id(struct cm_socket *socket, struct rdma_cm_id *request)
 {
 	int code = platform_set_nonblocking(socket->channel->fd);
@@ -144,6 +147,18 @@ void cm_forget_devices(struct rdma_host *host)
 	host->cm_devices = NULL;
 }
 
+/* One that does not answer may be. */
+static bool has_software_device(struct ibv_context **held)
+{
+	struct ibv_device_attr attr;
+
+	for (; held && *held; held++)
+		if (ibv_query_device(*held, &attr) || attr.vendor_id == RXE_VENDOR ||
+		    attr.vendor_id == SIW_VENDOR)
+			return true;
+	return false;
+}
+
 /*
  * A software device's removal waits for every context to close, and librdmacm closes one only when
  * rdma_get_devices() finds it missing from a list that is not empty. The last device's files are
@@ -156,14 +171,17 @@ static int review(struct rdma_host *host, struct ibv_device *const *present)
 
 	if (held && sort_held(held, present))
 		return 0;
-	for (size_t i = 0; !present[0] && held && held[i]; i++) {
+	for (size_t i = 0; !present[0] && host->cm_holds_software && held && held[i]; i++) {
 		platform_revoke(held[i]->cmd_fd);
 		platform_revoke(held[i]->async_fd);
 	}
+	/* First, so that the next scan closes the missing ones, and rdma_free_devices() does not.
+	 */
+	cm_forget_devices(host);
 	if (present[0] && !(fresh = rdma_get_devices(NULL)) && link_cause_of(verbs_errno(0), 0))
 		return verbs_errno(0);
-	cm_forget_devices(host);
 	host->cm_devices = fresh;
+	host->cm_holds_software = has_software_device(fresh);
 	return 0;
 }
 

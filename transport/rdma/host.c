@@ -190,6 +190,9 @@ void rdma_site_review(struct link_site *site)
 {
 	char text[IP_TEXT_MAX];
 
+	/* The addresses of a host with no RDMA device are not read. */
+	if (!gid_inventory_knows_addresses(site->rdma->snapshot->inventory))
+		return;
 	for (size_t i = 0; i < site->bound_count; i++) {
 		const struct ip_addr *addr = &site->bound[i];
 		/* This loop is the one that retires snapshots. */

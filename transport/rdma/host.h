@@ -77,6 +77,7 @@ struct monitor {
 	bool announced;
 	bool reading_announced;
 	uint64_t read_at;
+	uint64_t told_until;
 	struct rmsg_inventory *fresh;
 };
 
@@ -91,6 +92,7 @@ struct rdma_host {
 
 	/* librdmacm's own contexts, or NULL. The monitor's job has them, once it has started. */
 	struct ibv_context **cm_devices;
+	bool cm_holds_software;
 
 	pthread_mutex_t lock;
 	struct cds_list_head devices;

@@ -14,6 +14,9 @@
 /* For a host whose announcements we cannot hear. */
 #define DEAF_SPACING (5 * SECONDS)
 
+/* Announcements that change no GID are passed on once a second, after a burst of this many. */
+#define TELL_BURST 8
+
 static struct rdma_host *host_of(struct monitor *monitor)
 {
 	return container_of(monitor, struct rdma_host, monitor);
@@ -79,6 +82,21 @@ static void read_host(struct job *job)
 	}
 }
 
+/*
+ * An announcement that changed no GID may still have opened a path, so it ends every backoff. A
+ * host that churns its routes or containers must not do that all the time.
+ */
+static bool may_tell(struct monitor *monitor)
+{
+	uint64_t now = loop_now(host_of(monitor)->runtime->loops);
+
+	monitor->told_until = MAX(monitor->told_until, now);
+	if (monitor->told_until - now >= TELL_BURST * SECONDS)
+		return false;
+	monitor->told_until += SECONDS;
+	return true;
+}
+
 static void publish(struct rdma_host *host, struct snapshot *snapshot, bool announced)
 {
 	struct snapshot *old = atomic_exchange(&host->snapshot, snapshot);
@@ -87,7 +105,7 @@ static void publish(struct rdma_host *host, struct snapshot *snapshot, bool anno
 
 	loop_retire(host->runtime->loops, &old->retired);
 	devices_prune(host, snapshot->inventory);
-	if (differs || announced) {
+	if (differs || (announced && may_tell(&host->monitor))) {
 		host_review(host);
 		host->changed(host->runtime);
 	}

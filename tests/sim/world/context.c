@@ -163,6 +163,7 @@ int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device
 	*device_attr = (struct ibv_device_attr){
 		.fw_ver = "simulated",
 		.node_guid = ibv_get_device_guid(context->device),
+		.vendor_id = model->software ? 0xffffff : 0x2c9,
 		.max_mr_size = UINT64_MAX,
 		.max_qp = 1 << 18,
 		.max_qp_wr = (int)model->max_qp_wr,
