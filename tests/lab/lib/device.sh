@@ -58,6 +58,8 @@ assert_no_rnr() {
 
 # capture NAME INTERFACE [FILTER]: RoCE packets' headers, into NAME.pcap.
 capture() {
+	# An earlier capture of this name has said that it listens.
+	: >"$1.err"
 	spawn "$1" tcpdump -Z root --immediate-mode -U -n -s 128 -B 16384 -i "$2" -w "$1.pcap" \
 		"${3:-udp port 4791}"
 	await 20000 holds "$1.err" "listening on"
