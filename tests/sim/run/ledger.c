@@ -66,6 +66,17 @@ static void take_back(struct record *record)
 	record->bytes = NULL;
 }
 
+/* Messages overlap in the text, so a window may be another's over the very same bytes. */
+static bool has_twin_in_flight(const struct record *record)
+{
+	for (const struct record *other = run.records; other < run.records + run.record_count;
+	     other++)
+		if (other != record && !other->completed && other->lens[2] == record->lens[2] &&
+		    data_in_text(other) == data_in_text(record))
+			return true;
+	return false;
+}
+
 static void on_sent(void *arg, enum rmsg_outcome outcome, enum rmsg_cause cause)
 {
 	struct record *record = arg;
@@ -85,7 +96,8 @@ static void on_sent(void *arg, enum rmsg_outcome outcome, enum rmsg_cause cause)
 		handle_check_end(handle, cause);
 	require(outcome != RMSG_NEVER_SENT || !record->to, "m%zu was delivered, yet never sent",
 		tid_of(record));
-	require(!sim_is_exposed(data_in_text(record), record->lens[2]),
+	require(!sim_is_exposed(data_in_text(record), record->lens[2]) ||
+			has_twin_in_flight(record),
 		"m%zu completed, and the peer can still read it", tid_of(record));
 	record->completed = true;
 	record->outcome = outcome;

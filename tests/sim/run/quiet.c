@@ -208,6 +208,17 @@ static void close_everything(void)
 			run.nodes[i].name);
 }
 
+static bool devices_are_back(void *arg)
+{
+	(void)arg;
+	for (size_t i = 0; i < run.machine_count; i++)
+		for (size_t nic = 0; nic < run.machines[i].nic_count; nic++)
+			if (run.machines[i].models[nic] != SIM_NO_RDMA &&
+			    sim_nic_is_returning(run.machines[i].nics[nic]))
+				return false;
+	return true;
+}
+
 void quiet_phase(void)
 {
 	quiet_heal();
@@ -217,6 +228,8 @@ void quiet_phase(void)
 		ledger_release_one();
 	require(cluster_run_until(old_daemons_gone, NULL, 30 * SIM_S),
 		"a daemon does not finish stopping");
+	require(cluster_run_until(devices_are_back, NULL, 30 * SIM_S),
+		"a removed device is held open");
 	for (size_t i = 0; i < run.node_count; i++)
 		if (!run.nodes[i].daemon)
 			daemon_start(daemon_create(&run.nodes[i]), true);

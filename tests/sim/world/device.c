@@ -276,6 +276,11 @@ void sim_nic_renumber(struct sim_nic *nic)
 	watches_announce(nic->host, PLATFORM_WATCH_NETWORK);
 }
 
+bool sim_nic_is_returning(struct sim_nic *nic)
+{
+	return device_of(nic)->returning;
+}
+
 void sim_nic_set_present(struct sim_nic *nic, bool present)
 {
 	struct device *device = device_of(nic);
