@@ -232,6 +232,8 @@ void sim_nic_set_gids(struct sim_nic *nic, bool present);
 void sim_nic_report_lid(struct sim_nic *nic, uint16_t lid);
 /* Removes the RDMA device, or brings it back. The interface stays. */
 void sim_nic_set_present(struct sim_nic *nic, bool present);
+/* A software device comes back only once its old contexts are closed. */
+bool sim_nic_is_returning(struct sim_nic *nic);
 /* A software device returns only once every process has closed it. */
 bool sim_nic_is_present(const struct sim_nic *nic);
 /* On InfiniBand: the P_Key at index 0 or 1. They start as 0xffff and 0. */

@@ -156,6 +156,8 @@ struct rmsg_link {
 	struct link_choice choice;
 	/* It is being dialled, and not even the peer's host has answered yet. */
 	bool unanswered;
+	/* It goes to a port that the door named, which may have changed hands since. */
+	bool referred;
 	/* What to try if this dial fails. */
 	bool has_next;
 	struct link_choice next;

@@ -191,13 +191,17 @@ void connection_open(struct rmsg_connection *connection, struct channel *channel
 	session_join(&connection->session, peer);
 	traffic_start(connection);
 	report_open(connection, peer);
+	connection->dialler.met_stranger = false;
 	dial_finished(connection);
 }
 
 static void on_expiry(struct timer *timer)
 {
-	connection_lose_session(container_of(timer, struct rmsg_connection, expiry),
-				RMSG_CAUSE_EXPIRED);
+	struct rmsg_connection *connection = container_of(timer, struct rmsg_connection, expiry);
+
+	/* Or the next session could spend its time in this one's backoff, and so on for ever. */
+	connection->dialler.backoff = (struct backoff){ 0 };
+	connection_lose_session(connection, RMSG_CAUSE_EXPIRED);
 }
 
 /* A lossless peer that stands by may be healthy, and count on its session when it next sends. */

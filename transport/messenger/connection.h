@@ -51,6 +51,8 @@ struct dialler {
 	/* The host changed during the round, so its failure may be out of date. */
 	bool stale;
 	bool restarted;
+	/* Since the last link opened, a referral has led to another daemon. */
+	bool met_stranger;
 	struct lookup *lookup;
 	/* When the attempt began, how long the last good one took, and the rounds failed since. */
 	uint64_t launched_at;

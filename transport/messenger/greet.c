@@ -87,6 +87,12 @@ void greet_rejected(struct channel *channel, const struct wire_reject *reject)
 		session_note_generation(&connection->session, reject->generation);
 		dial_cancel(connection);
 		dial_later(connection);
+	} else if (reject->cause == RMSG_CAUSE_REFUSED && channel->link.referred &&
+		   !connection->dialler.met_stranger) {
+		/* The peer counts as gone only if a second referral leads to another daemon too. */
+		connection->dialler.met_stranger = true;
+		link_fail(&channel->link, RMSG_CAUSE_LINK_FAILED, "the peer says: %s",
+			  reject->text);
 	} else {
 		link_fail(&channel->link, cause_of(reject), "the peer says: %s", reject->text);
 	}

@@ -136,7 +136,7 @@ static void door_has_port(struct cm_link *own, uint16_t port)
 	if (own->step != CM_STEP_IDLE) {
 		expect_rdma_cm(own);
 	} else if (meeting->vacant && !meeting->redirected) {
-		meeting->redirected = true;
+		meeting->redirected = link->referred = true;
 		resolve_address(own);
 	} else {
 		link_fail(link, RMSG_CAUSE_RDMA_BROKEN, "TCP answers, but %s", meeting->error.text);
