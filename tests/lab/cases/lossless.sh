@@ -17,10 +17,12 @@ has_dropped() {
 }
 
 # One run meets all three. The count is such that about twice the failures needed are injected.
+# They are drawn for each frame, so the messages go in frames; zero_copy.sh fails links in mid-read.
 case_failures_loss_and_black_hole() {
 	topology_front
-	start_server
+	start_server --ms_async_rdma_zero_copy_bytes 0
 	start_client --lossless --size 0-4M --count 600 --depth 4 --timeout 100 \
+		--ms_async_rdma_zero_copy_bytes 0 \
 		--ms_inject_socket_failures 300 --ms_initial_backoff 0.01 --ms_max_backoff 0.05
 	await_packets 2000
 
