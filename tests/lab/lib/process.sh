@@ -36,9 +36,18 @@ signal() {
 	kill "-$1" "${pid_of[$2]}"
 }
 
+# has_ended NAME LATE: from the second LATE on, NAME.threads shows where each thread waits.
+has_ended() {
+	alive "$1" || return 0
+	if ((SECONDS >= $2)) && [[ ! -e $1.threads ]]; then
+		tail -n 20 /proc/"${pid_of[$1]}"/task/*/{stat,syscall,stack} >"$1.threads" 2>&1 || true
+	fi
+	return 1
+}
+
 # reap NAME [MS]: waits for it to end. Sets $status.
 reap() {
-	await "${2:-20000}" not alive "$1"
+	await "${2:-20000}" has_ended "$1" $((SECONDS + ${2:-20000} / 1000 - 2))
 	status=0
 	wait "${pid_of[$1]}" || status=$?
 	unset "pid_of[$1]"
