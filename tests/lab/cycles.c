@@ -231,10 +231,23 @@ static uint64_t total(const struct rig *rig, const char *counter)
 	return server + client;
 }
 
+/* A leak is in every reading. What a background job holds for a moment is not. */
+static size_t least_heap(void)
+{
+	size_t least = SIZE_MAX;
+
+	for (int tenths = 0; tenths < 20; tenths++) {
+		struct mallinfo2 heap = mallinfo2();
+
+		if (heap.uordblks + heap.hblkhd < least)
+			least = heap.uordblks + heap.hblkhd;
+		usleep(100000);
+	}
+	return least;
+}
+
 static void report_settled(const struct rig *rig, unsigned long cycles)
 {
-	struct mallinfo2 heap;
-
 	for (int tenths = 0; total(rig, "rdma_qps") || total(rig, "rdma_links_draining");
 	     tenths++) {
 		require(tenths < PATIENCE_S * 10, "QPs remain with no connection open");
@@ -242,11 +255,9 @@ static void report_settled(const struct rig *rig, unsigned long cycles)
 	}
 	/* Spare buffers go back after two idle seconds, and frees wait for an RCU grace period. */
 	sleep(3);
-	heap = mallinfo2();
 	printf("{\"event\": \"settled\", \"cycles\": %lu, \"heap_bytes\": %zu, "
 	       "\"rdma_srq_depth\": %" PRIu64 ", \"rdma_pinned_bytes\": %" PRIu64 "}\n",
-	       cycles, heap.uordblks + heap.hblkhd, total(rig, "rdma_srq_depth"),
-	       total(rig, "rdma_pinned_bytes"));
+	       cycles, least_heap(), total(rig, "rdma_srq_depth"), total(rig, "rdma_pinned_bytes"));
 }
 
 /* An SRQ with no link left may be made anew, which would hide a loss: hence the bystander. */
