@@ -191,7 +191,6 @@ void connection_open(struct rmsg_connection *connection, struct channel *channel
 	session_join(&connection->session, peer);
 	traffic_start(connection);
 	report_open(connection, peer);
-	connection->dialler.met_stranger = false;
 	dial_finished(connection);
 }
 

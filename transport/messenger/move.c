@@ -94,6 +94,7 @@ void dial_finished(struct rmsg_connection *connection)
 
 	dial_cancel(connection);
 	dialler->failed_rounds = 0;
+	dialler->met_stranger = false;
 	dialler->failback_delay = 0;
 	dialler->open_address = dialler->address;
 	note_move(connection, channel->dialled && dialler->better_since);
