@@ -1,8 +1,9 @@
 cmake_minimum_required(VERSION 3.21)
-project(rmsg VERSION 1.0.0 LANGUAGES C)
+project(rmsg VERSION 1.0.0 LANGUAGES C DESCRIPTION "A Ceph-style asynchronous messenger over RDMA")
 
 option(RMSG_TOOLS "Build the rmsg command" ${PROJECT_IS_TOP_LEVEL})
 option(RMSG_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(RMSG_INSTALL "Add the rules that install" ${PROJECT_IS_TOP_LEVEL})
 option(RMSG_WERROR "Treat warnings as errors" OFF)
 set(RMSG_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
@@ -17,9 +18,10 @@ include(cmake/Flags.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(RMSG_CORE REQUIRED IMPORTED_TARGET
-  libevent_core liburcu-bp liburcu-cds libisal jansson)
-pkg_check_modules(RMSG_HOST REQUIRED IMPORTED_TARGET libibverbs librdmacm libmnl)
+set(rmsg_core_modules libevent_core liburcu-bp liburcu-cds libisal jansson)
+set(rmsg_host_modules libibverbs librdmacm libmnl)
+pkg_check_modules(RMSG_CORE REQUIRED IMPORTED_TARGET ${rmsg_core_modules})
+pkg_check_modules(RMSG_HOST REQUIRED IMPORTED_TARGET ${rmsg_host_modules})
 
 # The library is two sets of objects. rmsg_core is all of the logic. rmsg_host is the few files that
 # call the operating system; the simulator links rmsg_core with its own in their place.
@@ -37,24 +39,13 @@ add_subdirectory(conf)
 add_subdirectory(gid)
 add_subdirectory(transport)
 
-add_library(rmsg_shared SHARED $<TARGET_OBJECTS:rmsg_core> $<TARGET_OBJECTS:rmsg_host>)
-add_library(rmsg_static STATIC $<TARGET_OBJECTS:rmsg_core> $<TARGET_OBJECTS:rmsg_host>)
-foreach(library rmsg_shared rmsg_static)
-  set_target_properties(${library} PROPERTIES OUTPUT_NAME rmsg)
-  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_libraries(${library}
-    PRIVATE PkgConfig::RMSG_CORE PkgConfig::RMSG_HOST Threads::Threads m)
-endforeach()
-set_target_properties(rmsg_shared PROPERTIES
-  VERSION ${PROJECT_VERSION}
-  SOVERSION ${PROJECT_VERSION_MAJOR}
-  LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/librmsg.map)
-target_link_options(rmsg_shared
-  PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/librmsg.map)
-add_library(rmsg::rmsg ALIAS rmsg_shared)
+include(cmake/Libraries.cmake)
 
 if(RMSG_TOOLS)
   add_subdirectory(tools)
+endif()
+if(RMSG_INSTALL)
+  include(cmake/Install.cmake)
 endif()
 if(RMSG_TESTS)
   enable_testing()

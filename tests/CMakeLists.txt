@@ -1,11 +1,16 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+# Unlike rmsg_static, this archive leaves the internal symbols in reach.
+add_library(rmsg_internal STATIC $<TARGET_OBJECTS:rmsg_core> $<TARGET_OBJECTS:rmsg_host>)
+target_include_directories(rmsg_internal PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(rmsg_internal PRIVATE ${rmsg_dependencies})
+
 # rmsg_unit_test(NAME SOURCE...): a cmocka program that may use the library's internal headers.
 function(rmsg_unit_test name)
   add_executable(test_${name} ${ARGN})
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(test_${name} PRIVATE -Wall)
-  target_link_libraries(test_${name} PRIVATE rmsg_static PkgConfig::RMSG_CORE PkgConfig::CMOCKA)
+  target_link_libraries(test_${name} PRIVATE rmsg_internal PkgConfig::RMSG_CORE PkgConfig::CMOCKA)
   add_test(NAME unit.${name} COMMAND test_${name} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 120)
 endfunction()

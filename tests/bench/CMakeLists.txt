@@ -16,7 +16,7 @@ set_tests_properties(sim.counts PROPERTIES LABELS sim TIMEOUT 600)
 # On real sockets and devices.
 add_executable(bench_live live.c crowd.c hub.c priority.c)
 target_include_directories(bench_live PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(bench_live PRIVATE rmsg_static PkgConfig::RMSG_CORE Threads::Threads)
+target_link_libraries(bench_live PRIVATE rmsg_internal PkgConfig::RMSG_CORE Threads::Threads)
 rmsg_strict(bench_live)
 add_test(NAME scale.tcp COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/crowd_test.sh $<TARGET_FILE:bench_live>)
 set_tests_properties(scale.tcp PROPERTIES LABELS scale TIMEOUT 600)

@@ -69,7 +69,7 @@ test_systemd_accepts_the_units_and_their_commands_run() {
 	local kind unit command
 	for kind in mon osd; do
 		unit=rmsg-$kind@0.service
-		sed "s|/usr/local/bin/rmsg|$RMSG|" "$HERE/../../conf/samples/rmsg-$kind@.service" >"$unit"
+		sed "s|^ExecStart=rmsg |ExecStart=$RMSG |" "$HERE/../../conf/samples/rmsg-$kind@.service" >"$unit"
 		# An unknown key is only a warning.
 		out=$(systemd-analyze verify "./$unit" 2>&1) || fail "systemd-analyze refuses $unit"
 		assert_lacks "$out" "$unit"

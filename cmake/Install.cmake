@@ -1,0 +1,48 @@
+# What `cmake --install` puts where. No installed file names the prefix, so the tree can be moved.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# Builds all that is installed, and no test.
+add_custom_target(rmsg_installed)
+add_dependencies(rmsg_installed rmsg_shared rmsg_static)
+
+set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/rmsg)
+foreach(kind shared static)
+  install(TARGETS rmsg_${kind} EXPORT rmsg-${kind} INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(EXPORT rmsg-${kind} NAMESPACE rmsg:: DESTINATION ${cmake_folder})
+endforeach()
+install(DIRECTORY include/rmsg TYPE INCLUDE FILES_MATCHING PATTERN *.h)
+
+list(JOIN rmsg_core_modules " " core_modules)
+list(JOIN rmsg_host_modules " " host_modules)
+configure_file(cmake/rmsg-config.cmake.in rmsg-config.cmake @ONLY)
+write_basic_package_version_file(rmsg-config-version.cmake COMPATIBILITY SameMajorVersion)
+install(FILES ${PROJECT_BINARY_DIR}/rmsg-config.cmake ${PROJECT_BINARY_DIR}/rmsg-config-version.cmake
+  DESTINATION ${cmake_folder})
+
+set(pc_folder ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX BASE_DIRECTORY ${pc_folder} OUTPUT_VARIABLE pc_prefix)
+foreach(kind LIBDIR INCLUDEDIR)
+  cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_${kind} BASE_DIRECTORY ${CMAKE_INSTALL_PREFIX}
+    OUTPUT_VARIABLE pc_${kind})
+endforeach()
+list(JOIN RMSG_CORE_LDFLAGS " " core_libs)
+list(JOIN RMSG_HOST_LDFLAGS " " host_libs)
+foreach(module rmsg rmsg-static)
+  configure_file(cmake/${module}.pc.in ${module}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${module}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
+
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC)
+install(DIRECTORY conf/samples DESTINATION ${CMAKE_INSTALL_DATADIR}/rmsg FILES_MATCHING PATTERN *.conf)
+
+if(RMSG_TOOLS)
+  cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
+    OUTPUT_VARIABLE bin_to_lib)
+  set_target_properties(rmsg_command PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+  add_dependencies(rmsg_installed rmsg_command)
+  install(TARGETS rmsg_command)
+  install(FILES conf/samples/rmsg-mon@.service conf/samples/rmsg-osd@.service
+    DESTINATION lib/systemd/system)
+endif()

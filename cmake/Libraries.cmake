@@ -1,0 +1,34 @@
+# rmsg::rmsg and rmsg::static. They have the same names here as when installed.
+set(rmsg_objects $<TARGET_OBJECTS:rmsg_core> $<TARGET_OBJECTS:rmsg_host>)
+set(rmsg_dependencies PkgConfig::RMSG_CORE PkgConfig::RMSG_HOST Threads::Threads m)
+
+add_library(rmsg_shared SHARED ${rmsg_objects})
+set_target_properties(rmsg_shared PROPERTIES
+  EXPORT_NAME rmsg
+  VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/librmsg.map)
+target_link_options(rmsg_shared
+  PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/librmsg.map)
+add_library(rmsg::rmsg ALIAS rmsg_shared)
+
+# In an archive, a hidden symbol still clashes with a program's own of that name. So the objects are
+# linked into one, whose hidden symbols are then made local. That takes machine code, hence no LTO.
+target_compile_options(rmsg_core PRIVATE -fno-lto)
+target_compile_options(rmsg_host PRIVATE -fno-lto)
+add_custom_command(OUTPUT rmsg.o
+  COMMAND ${CMAKE_LINKER} -r -o rmsg-open.o ${rmsg_objects}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden rmsg-open.o rmsg.o
+  BYPRODUCTS rmsg-open.o
+  DEPENDS rmsg_core rmsg_host ${rmsg_objects}
+  COMMENT "Sealing the static library's object"
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(rmsg_static STATIC rmsg.o)
+set_target_properties(rmsg_static PROPERTIES EXPORT_NAME static LINKER_LANGUAGE C)
+add_library(rmsg::static ALIAS rmsg_static)
+
+foreach(library rmsg_shared rmsg_static)
+  set_target_properties(${library} PROPERTIES OUTPUT_NAME rmsg)
+  target_include_directories(${library} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE ${rmsg_dependencies})
+endforeach()

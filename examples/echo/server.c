@@ -1,0 +1,58 @@
+/* Sends each message back, until SIGINT or SIGTERM: echo_server [-c ceph.conf] [--OPTION VALUE] */
+#include <signal.h>
+#include <stdio.h>
+
+#include <rmsg/rmsg.h>
+
+/* Runs on one of the library's threads. The message is only lent, so the reply is a copy. */
+static void echo(void *arg, struct rmsg_connection *connection, const struct rmsg_message *message)
+{
+	struct rmsg_outgoing reply = { .size = sizeof(reply), .flags = RMSG_SEND_COPY };
+
+	(void)arg;
+	reply.tid = rmsg_message_tid(message);
+	reply.data = rmsg_message_data(message, &reply.data_len);
+	/* The queue fills only if the client does not read its replies. */
+	if (rmsg_send(connection, &reply))
+		rmsg_connection_mark_down(connection);
+}
+
+static int serve(struct rmsg_context *context, struct rmsg_error *error)
+{
+	struct rmsg_dispatcher dispatcher = { .size = sizeof(dispatcher), .message = echo };
+	struct rmsg_messenger_attr attr = { .size = sizeof(attr), .dispatcher = &dispatcher };
+	struct rmsg_messenger *messenger;
+	sigset_t signals;
+	int caught;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	sigprocmask(SIG_BLOCK, &signals, NULL);
+
+	if (rmsg_messenger_create(context, &attr, &messenger, error) ||
+	    rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_STATEFUL_SERVER) ||
+	    rmsg_messenger_bind(messenger, NULL, error) || rmsg_messenger_start(messenger, error))
+		return 1;
+	printf("listening on %s\n", rmsg_messenger_addresses(messenger));
+	fflush(stdout);
+	return sigwait(&signals, &caught);
+}
+
+int main(int argc, const char **argv)
+{
+	struct rmsg_context_attr attr = { .size = sizeof(attr) };
+	struct rmsg_error error = { "out of memory" };
+	struct rmsg_context *context = NULL;
+	struct rmsg_conf *conf = NULL;
+	int failed = rmsg_conf_load("echo.0", argc ? argv + 1 : NULL, &conf, &error);
+
+	attr.conf = conf;
+	failed = failed || rmsg_context_create(&attr, &context, &error) ||
+		 rmsg_context_start(context, &error) || serve(context, &error);
+	if (failed)
+		fprintf(stderr, "%s\n", error.text);
+	rmsg_context_destroy(context);
+	rmsg_conf_destroy(conf);
+	return failed;
+}
