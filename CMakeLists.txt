@@ -18,7 +18,7 @@ include(cmake/Flags.cmake)
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-set(rmsg_core_modules libevent_core liburcu-bp liburcu-cds libisal jansson)
+set(rmsg_core_modules libevent_core liburcu-bp liburcu-cds libisal jansson libssl libcrypto)
 set(rmsg_host_modules libibverbs librdmacm libmnl)
 pkg_check_modules(RMSG_CORE REQUIRED IMPORTED_TARGET ${rmsg_core_modules})
 pkg_check_modules(RMSG_HOST REQUIRED IMPORTED_TARGET ${rmsg_host_modules})

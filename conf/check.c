@@ -79,17 +79,12 @@ static int check_security(const struct rmsg_conf *conf, struct rmsg_error *error
 	const char *mode = conf_slot(conf, "ms_secure")->derived_from;
 	struct rmsg_error cited;
 
-	if (conf_is(conf, "ms_secure", "true"))
-		return error_set(error, -EINVAL,
-				 "%s asks for a secure link, but this build cannot encrypt or "
-				 "authenticate; remove it to run in the clear",
-				 cite(conf, mode ? mode : "ms_secure", &cited));
-	if (!conf_is(conf, "ms_psk_file", ""))
-		return error_set(error, -EINVAL,
-				 "%s asks for a shared key, but this build cannot encrypt or "
-				 "authenticate; remove it to accept any peer",
-				 cite(conf, "ms_psk_file", &cited));
-	return 0;
+	if (conf_is(conf, "ms_secure", "false") || !conf_is(conf, "ms_psk_file", ""))
+		return 0;
+	return error_set(error, -EINVAL,
+			 "%s asks for encryption, which needs a key; make one with 'rmsg keygen "
+			 "FILE', copy it to every host, and set ms_psk_file = FILE",
+			 cite(conf, mode ? mode : "ms_secure", &cited));
 }
 
 static int check_mtu(const struct rmsg_conf *conf, struct rmsg_error *error)

@@ -19,7 +19,7 @@ enum rmsg_cause {
 	RMSG_CAUSE_RDMA_BROKEN = 3,
 	/* This host has no usable device, port or GID at present. */
 	RMSG_CAUSE_NO_PATH = 4,
-	/* The two ends have no transport, RoCE version or protocol version in common. */
+	/* The two ends have no transport, RoCE version, protocol version or ms_secure in common. */
 	RMSG_CAUSE_INCOMPATIBLE = 5,
 	/* The peer turned this end away: by its policy, its `admit` callback or its name. */
 	RMSG_CAUSE_REJECTED = 6,
@@ -27,7 +27,7 @@ enum rmsg_cause {
 	RMSG_CAUSE_SILENT = 7,
 	/* The transport reported an error, or the peer dropped the link. */
 	RMSG_CAUSE_LINK_FAILED = 8,
-	/* A checksum did not match. */
+	/* A checksum did not match, or with ms_secure a frame's authentication tag. */
 	RMSG_CAUSE_CORRUPT = 9,
 	/* The peer broke the protocol. */
 	RMSG_CAUSE_PROTOCOL = 10,
@@ -49,6 +49,8 @@ enum rmsg_cause {
 	RMSG_CAUSE_SHUTDOWN = 18,
 	/* The message is over the peer's ms_max_message_size. */
 	RMSG_CAUSE_TOO_LARGE = 19,
+	/* One end has no key (ms_psk_file), or did not prove that it holds the other's. */
+	RMSG_CAUSE_AUTH_FAILED = 20,
 };
 
 /* A fixed lower-case word for a cause, such as "rdma_broken". Any thread; the string is static. */

@@ -127,6 +127,9 @@ struct rmsg_connection_status {
 	/* The last fault. It stays after a link opens again. */
 	enum rmsg_cause last_cause;
 	char last_error[512];
+	/* What every link of the context has; and the key that this one was made with. */
+	enum rmsg_security security;
+	char key_id[RMSG_KEY_ID_MAX];
 };
 
 /* Fills in `status`, whose `size` the caller has set. Errors: -EINVAL. */

@@ -39,7 +39,7 @@ struct rmsg_context_attr {
 
 /*
  * Makes a context. It opens no device and starts no thread, so the process may still fork.
- * Any thread. Errors: -EINVAL, -ENOMEM.
+ * Reads ms_psk_file, if that is set. Any thread. Errors: -EINVAL, -ENOMEM.
  */
 RMSG_API int rmsg_context_create(const struct rmsg_context_attr *attr,
 				 struct rmsg_context **context, struct rmsg_error *error);

@@ -5,6 +5,7 @@
 #include <rmsg/cause.h>
 #include <rmsg/context.h>
 #include <rmsg/message.h>
+#include <rmsg/security.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -46,11 +47,14 @@ enum rmsg_policy {
 /* A peer that asks to be let in. The library owns this struct, and lends it for the call. */
 struct rmsg_applicant {
 	size_t size;
-	/* What it calls itself. */
+	/* What it calls itself. A key proves that it belongs to the cluster, not its name. */
 	const char *name;
 	uint64_t nonce;
 	/* Where its link comes from. */
 	const char *address;
+	enum rmsg_security security;
+	/* Of the key that it has proved, or "". */
+	const char *key_id;
 };
 
 /* Where the data of a message that is about to arrive should go. The library owns this struct. */
@@ -105,7 +109,7 @@ struct rmsg_dispatcher {
 	void (*writable)(void *arg, struct rmsg_connection *connection);
 	/* The last callback of every connection, after all of its completions. */
 	void (*closed)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause);
-	/* Whether to let a peer in. Asked for each link, on any worker. */
+	/* Whether to let a peer in. Asked for each link, after authentication, on any worker. */
 	bool (*admit)(void *arg, const struct rmsg_applicant *applicant);
 };
 

@@ -13,6 +13,7 @@
 #include <rmsg/message.h>
 #include <rmsg/messenger.h>
 #include <rmsg/region.h>
+#include <rmsg/security.h>
 #include <rmsg/transport.h>
 
 #endif

@@ -1,9 +1,9 @@
 # The same scenarios, on the kernel's transports and on the simulated device.
 add_library(contract_scenarios OBJECT
-  harness/main.c harness/node.c harness/seqpacket.c harness/stream.c
+  harness/keys.c harness/main.c harness/node.c harness/seqpacket.c harness/stream.c
   scenarios/closing.c scenarios/dialling.c scenarios/faults.c scenarios/messages.c
   scenarios/policies.c scenarios/pressure.c scenarios/races.c scenarios/regions.c
-  scenarios/scenario.c)
+  scenarios/keys.c scenarios/scenario.c)
 target_include_directories(contract_scenarios
   PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 add_executable(contract harness/stage_real.c)
@@ -28,6 +28,13 @@ endforeach()
 foreach(model rxe-6.1 infiniband iwarp)
   contract_test(sim.${model}.rdma_cm contract_sim ${model} ms_async_rdma_cm=true)
 endforeach()
+set(secure ms_psk_file=key ms_secure=true)
+contract_test(tcp.key contract tcp ms_psk_file=key)
+contract_test(tcp.secure contract tcp ${secure})
+contract_test(seqpacket.secure contract seqpacket ${secure} corruption injected)
+contract_test(sim.mlx5.key contract_sim mlx5 ms_psk_file=key)
+contract_test(sim.mlx5.secure contract_sim mlx5 ${secure})
+contract_test(sim.iwarp.rdma_cm.secure contract_sim iwarp ms_async_rdma_cm=true ${secure})
 
 add_executable(contract_misuse misuse_test.c harness/seqpacket.c)
 target_include_directories(contract_misuse PRIVATE ${PROJECT_SOURCE_DIR})

@@ -133,6 +133,9 @@ static void relay_log(struct member *member, const char *line)
 	/* The view shows the links, whose number grows with the square of the OSDs'. */
 	if (strstr(line, " notice: ") && (strstr(line, ": open over ") || strstr(line, "closed: ")))
 		return;
+	/* The daemons share a configuration, so the monitor speaks for all. */
+	if (strstr(line, " notice: links are ") && strncmp(member->name, "mon", 3) != 0)
+		return;
 	view_say(member->cluster, true, "%s: %s", member->name, line);
 }
 

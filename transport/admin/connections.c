@@ -48,6 +48,8 @@ static json_t *with_path(json_t *object, const struct rmsg_connection_status *st
 	bool rdma = *status->device;
 
 	object = admin_with(object, "transport", text_or_null(status->transport));
+	object = admin_with(object, "security", json_string(rmsg_security_name(status->security)));
+	object = admin_with(object, "key_id", text_or_null(status->key_id));
 	object = admin_with(object, "device", text_or_null(status->device));
 	object = admin_with(object, "port", number_if(rdma, status->port));
 	object = admin_with(object, "gid", text_or_null(status->gid));

@@ -25,6 +25,7 @@ const char *rmsg_cause_name(enum rmsg_cause cause)
 		[RMSG_CAUSE_CLOSED] = "closed",
 		[RMSG_CAUSE_SHUTDOWN] = "shutdown",
 		[RMSG_CAUSE_TOO_LARGE] = "too_large",
+		[RMSG_CAUSE_AUTH_FAILED] = "auth_failed",
 	};
 
 	return (size_t)cause < ARRAY_SIZE(names) ? names[cause] : "unknown";

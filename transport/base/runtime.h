@@ -2,6 +2,8 @@
 #ifndef TRANSPORT_BASE_RUNTIME_H
 #define TRANSPORT_BASE_RUNTIME_H
 
+#include <rmsg/security.h>
+
 #include "transport/base/log.h"
 #include "transport/base/loop.h"
 #include "transport/base/settings.h"
@@ -10,6 +12,9 @@ struct runtime {
 	struct rmsg_conf *conf;
 	struct settings settings;
 	struct log log;
+	enum rmsg_security security;
+	/* NULL if links are open. */
+	struct keyring *keyring;
 	struct platform_jobs *jobs;
 	struct region_pool *regions;
 	/* What regions add to the counter rdma_pinned_bytes; any thread may change it. */

@@ -60,8 +60,7 @@ void accept_failed(struct channel *channel)
 	channel_close(channel);
 }
 
-PRINTF(3, 4)
-static void refuse(struct channel *channel, enum rmsg_cause cause, const char *format, ...)
+void accept_refuse(struct channel *channel, enum rmsg_cause cause, const char *format, ...)
 {
 	struct wire_reject reject = { .refusal = WIRE_REFUSAL_FAULT, .cause = cause };
 	va_list args;
@@ -90,31 +89,40 @@ static bool is_welcome(struct channel *channel, const struct wire_hello *hello)
 	const struct rmsg_messenger *own = channel->messenger;
 	enum wire_mode mode = policy_mode(messenger_policy(own, hello->name));
 	char address[IP_ENDPOINT_TEXT_MAX];
-	const struct rmsg_applicant applicant = { .size = sizeof(applicant),
-						  .name = hello->name,
-						  .nonce = hello->nonce,
-						  .address = address_of(&channel->link, address) };
+	bool secure = hello->features & WIRE_FEATURE_SECURE;
+	const struct rmsg_applicant applicant = {
+		.size = sizeof(applicant),
+		.name = hello->name,
+		.nonce = hello->nonce,
+		.address = address_of(&channel->link, address),
+		.security = channel_security(channel),
+		.key_id = channel->key_id,
+	};
 
 	if (hello->version_min > WIRE_VERSION_MAX || hello->version_max < WIRE_VERSION_MIN)
-		refuse(channel, RMSG_CAUSE_INCOMPATIBLE,
-		       "%s speaks protocol versions %u to %u, and %s speaks %u to %u", hello->name,
-		       hello->version_min, hello->version_max, own->name, WIRE_VERSION_MIN,
-		       WIRE_VERSION_MAX);
+		accept_refuse(channel, RMSG_CAUSE_INCOMPATIBLE,
+			      "%s speaks protocol versions %u to %u, and %s speaks %u to %u",
+			      hello->name, hello->version_min, hello->version_max, own->name,
+			      WIRE_VERSION_MIN, WIRE_VERSION_MAX);
 	else if (!wire_name_matches(own->name, hello->target))
-		refuse(channel, RMSG_CAUSE_REFUSED, "%s listens here, not %s", own->name,
-		       hello->target);
+		accept_refuse(channel, RMSG_CAUSE_REFUSED, "%s listens here, not %s", own->name,
+			      hello->target);
 	else if (hello->target_nonce && hello->target_nonce != own->nonce)
-		refuse(channel, RMSG_CAUSE_REFUSED, "another instance of %s listens here now",
-		       own->name);
+		accept_refuse(channel, RMSG_CAUSE_REFUSED,
+			      "another instance of %s listens here now", own->name);
+	else if (secure != (applicant.security == RMSG_SECURITY_ENCRYPTED))
+		accept_refuse(channel, RMSG_CAUSE_INCOMPATIBLE,
+			      "%s has ms_secure and %s has not; set it at both ends, or at neither",
+			      secure ? hello->name : own->name, secure ? own->name : hello->name);
 	else if (hello->mode != mode)
-		refuse(channel, RMSG_CAUSE_REJECTED,
-		       "the policies differ: that of %s is %s; that of %s is %s", hello->name,
-		       modes[hello->mode], own->name, modes[mode]);
+		accept_refuse(channel, RMSG_CAUSE_REJECTED,
+			      "the policies differ: that of %s is %s; that of %s is %s",
+			      hello->name, modes[hello->mode], own->name, modes[mode]);
 	else if (mode == WIRE_MODE_SYMMETRIC && !strcmp(hello->name, own->name))
-		refuse(channel, RMSG_CAUSE_REJECTED, "both ends are named %s", own->name);
+		accept_refuse(channel, RMSG_CAUSE_REJECTED, "both ends are named %s", own->name);
 	else if (own->dispatcher.admit && !own->dispatcher.admit(own->arg, &applicant))
-		refuse(channel, RMSG_CAUSE_REJECTED, "%s does not admit %s", own->name,
-		       hello->name);
+		accept_refuse(channel, RMSG_CAUSE_REJECTED, "%s does not admit %s", own->name,
+			      hello->name);
 	return channel->state != CHANNEL_REJECTED;
 }
 
@@ -127,13 +135,15 @@ static struct rmsg_connection *add_connection(struct channel *channel, const str
 	struct rmsg_connection *found;
 
 	if (messenger->peers.count >= limit) {
-		refuse(channel, RMSG_CAUSE_NO_RESOURCES,
-		       "%s has its %u connections (ms_max_connections)", messenger->name, limit);
+		accept_refuse(channel, RMSG_CAUSE_NO_RESOURCES,
+			      "%s has its %u connections (ms_max_connections)", messenger->name,
+			      limit);
 		return NULL;
 	}
 	connection = connection_create(messenger, key, channel->link.loop);
 	if (!connection) {
-		refuse(channel, RMSG_CAUSE_NO_RESOURCES, "%s is out of memory", messenger->name);
+		accept_refuse(channel, RMSG_CAUSE_NO_RESOURCES, "%s is out of memory",
+			      messenger->name);
 		return NULL;
 	}
 	connection->standby = true;
@@ -226,8 +236,9 @@ static bool join(struct channel *channel, struct rmsg_connection *connection,
 
 	connection_start(connection);
 	if (wants_another_instance(connection, hello->nonce)) {
-		refuse(channel, RMSG_CAUSE_REJECTED, "%s is connected to another instance of %s",
-		       channel->messenger->name, hello->name);
+		accept_refuse(channel, RMSG_CAUSE_REJECTED,
+			      "%s is connected to another instance of %s", channel->messenger->name,
+			      hello->name);
 		return true;
 	}
 	if (verdict == SESSION_UNKNOWN) {
@@ -250,8 +261,8 @@ static bool join(struct channel *channel, struct rmsg_connection *connection,
 	if (session_can_join(session, hello)) {
 		welcome(channel, connection, hello);
 	} else {
-		refuse(channel, RMSG_CAUSE_PROTOCOL, "%s claims messages that were never sent",
-		       hello->name);
+		accept_refuse(channel, RMSG_CAUSE_PROTOCOL,
+			      "%s claims messages that were never sent", hello->name);
 		traffic_schedule(connection);
 	}
 	return true;
@@ -268,8 +279,8 @@ void accept_hello(struct channel *channel, const struct wire_hello *hello)
 					 .slot = hello->slot };
 	text_copy(key.name, sizeof(key.name), hello->name);
 	if (peer_key_hash(&key) != channel->link.affinity) {
-		refuse(channel, RMSG_CAUSE_PROTOCOL, "the link's affinity is not that of %s",
-		       hello->name);
+		accept_refuse(channel, RMSG_CAUSE_PROTOCOL, "the link's affinity is not that of %s",
+			      hello->name);
 		return;
 	}
 	if (!is_welcome(channel, hello))

@@ -4,6 +4,7 @@
 
 #include "common/text.h"
 #include "transport/messenger/connection.h"
+#include "transport/secure/seal.h"
 
 static struct channel *channel_of(struct rmsg_link *link)
 {
@@ -28,6 +29,13 @@ void channel_commit(struct channel *channel, struct wire_writer *frame, unsigned
 
 	if (injects_failure(link))
 		return;
+	if (unlikely(checks & WIRE_CHECK_SEAL)) {
+		if (!seal_frame(channel->seal, frame->start, len)) {
+			link_fail(link, RMSG_CAUSE_NO_RESOURCES, "OpenSSL cannot encrypt a frame");
+			return;
+		}
+		len += SEAL_TAG_SIZE;
+	}
 	count_up(&link->loop->counters, frames_sent, 1);
 	count_up(&link->loop->counters, bytes_sent, len);
 	link->ops->commit(link, len);
@@ -46,7 +54,7 @@ bool channel_flush_greeting(struct channel *channel)
 	if (buffer) {
 		wire_begin(&frame, buffer, link->max_frame);
 		wire_put_record(&frame, channel->greeting_kind, 0, (uint32_t)channel->greeting_len,
-				0);
+				channel->greeting_value);
 		memcpy(wire_put_payload(&frame, channel->greeting_len), channel->greeting,
 		       channel->greeting_len);
 		channel_commit(channel, &frame, 0, WIRE_CHECK_ALL);
@@ -60,13 +68,35 @@ bool channel_flush_greeting(struct channel *channel)
 	return buffer && !link->ended;
 }
 
-static bool make_greeting(struct channel *channel, enum wire_kind kind)
+void channel_send_record(struct channel *channel, enum wire_kind kind, uint64_t value,
+			 const uint8_t *payload, size_t len)
 {
 	channel->greeting_kind = kind;
-	channel->greeting = malloc(WIRE_GREETING_MAX);
-	if (!channel->greeting)
+	channel->greeting_value = value;
+	channel->greeting_len = len;
+	channel->greeting = malloc(MAX(len, 1));
+	if (channel->greeting)
+		memcpy(channel->greeting, payload, len);
+	else
 		link_fail_errno(&channel->link, RMSG_CAUSE_NO_RESOURCES, "greeting", -ENOMEM);
-	return channel->greeting;
+	channel_flush_greeting(channel);
+}
+
+/* `greeting` is the kind, and then `len` bytes. */
+static void send_greeting(struct channel *channel, const uint8_t *greeting, size_t len)
+{
+	if (channel->proof)
+		prove_send(channel, greeting, 1 + len);
+	else
+		channel_send_record(channel, greeting[0], 0, greeting + 1, len);
+}
+
+/* Data that is read straight from memory would pass the cipher by. */
+static uint64_t own_features(const struct channel *channel)
+{
+	if (channel->seal)
+		return WIRE_FEATURE_SECURE;
+	return channel->link.can_read ? WIRE_FEATURE_OFFERS : 0;
 }
 
 void channel_introduce(const struct channel *channel, struct wire_hello *hello)
@@ -79,7 +109,7 @@ void channel_introduce(const struct channel *channel, struct wire_hello *hello)
 		.version_max = WIRE_VERSION_MAX,
 		.checks = (uint8_t)((settings->crc_header ? WIRE_CHECK_HEADER : 0) |
 				    (settings->crc_data ? WIRE_CHECK_DATA : 0)),
-		.features = channel->link.can_read ? WIRE_FEATURE_OFFERS : 0,
+		.features = own_features(channel),
 		.nonce = messenger->nonce,
 	};
 	text_copy(hello->name, sizeof(hello->name), messenger->name);
@@ -89,37 +119,69 @@ void channel_introduce(const struct channel *channel, struct wire_hello *hello)
 void channel_send_hello(struct channel *channel, enum wire_kind kind,
 			const struct wire_hello *hello)
 {
-	if (make_greeting(channel, kind))
-		channel->greeting_len = wire_hello_write(channel->greeting, hello);
-	channel_flush_greeting(channel);
+	uint8_t greeting[1 + WIRE_GREETING_MAX] = { (uint8_t)kind };
+
+	send_greeting(channel, greeting, wire_hello_write(greeting + 1, hello));
 }
 
 void channel_send_reject(struct channel *channel, const struct wire_reject *reject)
 {
+	uint8_t greeting[1 + WIRE_GREETING_MAX] = { WIRE_REJECT };
+
 	channel->state = CHANNEL_REJECTED;
-	if (make_greeting(channel, WIRE_REJECT))
-		channel->greeting_len = wire_reject_write(channel->greeting, reject);
-	channel_flush_greeting(channel);
+	send_greeting(channel, greeting, wire_reject_write(greeting + 1, reject));
 }
 
-static void take_greeting(struct channel *channel, struct wire_reader *frame)
+static void fail_as_malformed(struct channel *channel)
+{
+	link_fail(&channel->link, RMSG_CAUSE_PROTOCOL, "the peer's handshake is malformed");
+}
+
+void channel_take_greeting(struct channel *channel, enum wire_kind kind, const uint8_t *payload,
+			   size_t len)
 {
 	enum wire_kind expected = channel->dialled ? WIRE_WELCOME : WIRE_HELLO;
-	struct wire_record record;
-	struct wire_record extra;
 	struct wire_reject reject;
 	struct wire_hello hello;
-	bool alone = wire_next(frame, &record) > 0 && !wire_next(frame, &extra) &&
-		     channel->state == CHANNEL_GREETING && !channel->greeting;
 
-	if (alone && record.kind == expected &&
-	    !wire_hello_read(&hello, record.payload, record.arg))
+	if (kind == expected && !wire_hello_read(&hello, payload, len))
 		(channel->dialled ? greet_welcomed : accept_hello)(channel, &hello);
-	else if (alone && record.kind == WIRE_REJECT && channel->dialled &&
-		 !wire_reject_read(&reject, record.payload, record.arg))
+	else if (kind == WIRE_REJECT && channel->dialled &&
+		 !wire_reject_read(&reject, payload, len))
 		greet_rejected(channel, &reject);
 	else
-		link_fail(&channel->link, RMSG_CAUSE_PROTOCOL, "the peer's handshake is malformed");
+		fail_as_malformed(channel);
+}
+
+static void take_handshake(struct channel *channel, struct wire_reader *frame)
+{
+	bool in_turn = !channel->greeting &&
+		       (channel->state == CHANNEL_PROVING || channel->state == CHANNEL_GREETING);
+	struct wire_record record;
+	struct wire_record extra;
+
+	if (!in_turn || wire_next(frame, &record) <= 0 || wire_next(frame, &extra) ||
+	    record.kind < WIRE_HELLO)
+		fail_as_malformed(channel);
+	else if (channel_security(channel))
+		prove_take(channel, &record);
+	else if (record.kind == WIRE_PROOF && !channel->dialled)
+		accept_refuse(channel, RMSG_CAUSE_AUTH_FAILED,
+			      "the dialler requires a key, and the listener has none; give both "
+			      "ends the same ms_psk_file");
+	else
+		channel_take_greeting(channel, record.kind, record.payload, record.arg);
+}
+
+/* Decrypts it in place. Nothing has read the frame before, and nothing does if this fails. */
+static bool unseal(struct channel *channel, uint8_t *bytes, size_t len)
+{
+	if (len > SEAL_TAG_SIZE && seal_open(channel->seal, bytes, len - SEAL_TAG_SIZE))
+		return true;
+	count_up(&channel->link.loop->counters, crc_errors, 1);
+	link_fail(&channel->link, RMSG_CAUSE_CORRUPT,
+		  "a frame failed its AES-GCM check: it was damaged or forged on the way");
+	return false;
 }
 
 static void on_received(struct rmsg_link *link, uint8_t *bytes, size_t len)
@@ -131,6 +193,11 @@ static void on_received(struct rmsg_link *link, uint8_t *bytes, size_t len)
 		return;
 	count_up(&link->loop->counters, frames_received, 1);
 	count_up(&link->loop->counters, bytes_received, len);
+	if (unlikely(channel->checks & WIRE_CHECK_SEAL)) {
+		if (!unseal(channel, bytes, len))
+			return;
+		len -= SEAL_TAG_SIZE;
+	}
 	if (unlikely(wire_open(&frame, bytes, len, channel->checks))) {
 		count_up(&link->loop->counters, crc_errors, 1);
 		link_fail(link, RMSG_CAUSE_CORRUPT,
@@ -138,7 +205,7 @@ static void on_received(struct rmsg_link *link, uint8_t *bytes, size_t len)
 	} else if (likely(channel->state == CHANNEL_OPEN)) {
 		traffic_receive(channel->connection, &frame);
 	} else {
-		take_greeting(channel, &frame);
+		take_handshake(channel, &frame);
 	}
 }
 
@@ -146,7 +213,7 @@ static void on_up(struct rmsg_link *link)
 {
 	struct channel *channel = channel_of(link);
 
-	channel->state = CHANNEL_GREETING;
+	channel->state = channel_security(channel) ? CHANNEL_PROVING : CHANNEL_GREETING;
 	link_expect(link, RMSG_CAUSE_UNREACHABLE,
 		    "the link came up, but the peer sent no greeting");
 	if (channel->dialled)
@@ -187,8 +254,12 @@ static void on_failed(struct rmsg_link *link)
 
 static void on_free(struct rmsg_link *link)
 {
-	free(channel_of(link)->greeting);
-	free(channel_of(link));
+	struct channel *channel = channel_of(link);
+
+	prove_forget(channel);
+	seal_destroy(channel->seal);
+	free(channel->greeting);
+	free(channel);
 }
 
 static void on_deadline(struct timer *timer)
@@ -242,7 +313,11 @@ void channel_open(struct channel *channel, uint8_t checks)
 {
 	end_handshake(channel);
 	channel->state = CHANNEL_OPEN;
-	channel->checks = checks;
+	channel->checks = channel->seal ? WIRE_CHECK_SEAL : checks;
+	channel->capacity = channel->link.max_frame - (channel->seal ? SEAL_TAG_SIZE : 0);
+	/* The listener has its welcome still to send. */
+	if (channel->dialled)
+		prove_forget(channel);
 	if (channel->link.ops->opened && !channel->link.ended)
 		channel->link.ops->opened(&channel->link);
 }

@@ -245,11 +245,22 @@ void dial_host_changed(struct rmsg_connection *connection);
 
 uint32_t greet_affinity(const struct rmsg_connection *connection);
 void greet_link_up(struct channel *channel);
+void greet_send_hello(struct channel *channel);
 void greet_welcomed(struct channel *channel, const struct wire_hello *welcome);
 void greet_rejected(struct channel *channel, const struct wire_reject *reject);
 int accept_offer(struct link_site *site, const struct link_offer *offer);
 void accept_hello(struct channel *channel, const struct wire_hello *hello);
 void accept_failed(struct channel *channel);
+/* Logs why, and tells the dialler. */
+void accept_refuse(struct channel *channel, enum rmsg_cause cause, const char *format, ...)
+	PRINTF(3, 4);
+
+/* prove.c: with a key, the TLS handshake that comes first and then carries the greetings. */
+
+void prove_dial(struct channel *channel);
+void prove_take(struct channel *channel, const struct wire_record *record);
+void prove_send(struct channel *channel, const uint8_t *greeting, size_t len);
+void prove_forget(struct channel *channel);
 
 /* traffic.c: frames in and out, and the timers of an open link. */
 

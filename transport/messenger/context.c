@@ -6,6 +6,7 @@
 #include "common/sized.h"
 #include "transport/messenger/connection.h"
 #include "transport/rdma/rdma.h"
+#include "transport/secure/keyring.h"
 
 int context_check_fork(const struct rmsg_context *context, struct rmsg_error *error)
 {
@@ -111,6 +112,8 @@ static int configure(struct rmsg_context *context, const struct rmsg_context_att
 	code = rmsg_conf_check(runtime->conf, log_line, &runtime->log, error);
 	if (!code)
 		code = read_loop(context, attr, error);
+	if (!code)
+		code = keyring_create(runtime, error);
 	if (code)
 		return code;
 	settings_read(&runtime->settings, runtime->conf);
@@ -210,6 +213,7 @@ int rmsg_context_start(struct rmsg_context *context, struct rmsg_error *error)
 		end_workers(context);
 		return code;
 	}
+	keyring_start(runtime);
 	context->state = CONTEXT_RUNNING;
 	return 0;
 }
@@ -276,6 +280,7 @@ int rmsg_context_destroy(struct rmsg_context *context)
 		free(at);
 	}
 	rdma_host_destroy(context->rdma);
+	keyring_destroy(context->runtime.keyring);
 	free(context->workers);
 	free(context->runtime.loops);
 	log_finish(&context->runtime.log);

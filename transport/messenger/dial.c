@@ -336,7 +336,8 @@ void dial_attempt_failed(struct rmsg_connection *connection)
 	const struct rmsg_link *link = &channel->link;
 	/* rdma_cm needs no TCP, so its silence on one port says nothing of the next. */
 	bool other_port = link->ops->door == DOOR_RDMA_CM && link->has_next;
-	bool absent = link->cause == RMSG_CAUSE_REFUSED ||
+	/* Whoever lacks the key may be a stranger at this address, and the peer at the next. */
+	bool absent = link->cause == RMSG_CAUSE_REFUSED || link->cause == RMSG_CAUSE_AUTH_FAILED ||
 		      (link->cause == RMSG_CAUSE_UNREACHABLE &&
 		       !(other_port && channel->state == CHANNEL_CONNECTING));
 

@@ -24,11 +24,19 @@ uint32_t greet_affinity(const struct rmsg_connection *connection)
 
 void greet_link_up(struct channel *channel)
 {
+	if (!dial_wants_candidate(channel->connection))
+		return;
+	if (channel->state == CHANNEL_PROVING && !channel->connection->to_self)
+		prove_dial(channel);
+	else
+		greet_send_hello(channel);
+}
+
+void greet_send_hello(struct channel *channel)
+{
 	struct rmsg_connection *connection = channel->connection;
 	struct wire_hello hello;
 
-	if (!dial_wants_candidate(connection))
-		return;
 	channel_introduce(channel, &hello);
 	session_hello(&connection->session, &hello);
 	if (connection->to_self) {
@@ -54,6 +62,7 @@ void greet_welcomed(struct channel *channel, const struct wire_hello *welcome)
 	channel_introduce(channel, &ours);
 	if (welcome->version_max < ours.version_min || welcome->version_max > ours.version_max ||
 	    (ours.checks & ~welcome->checks) || (welcome->features & ~ours.features) ||
+	    (ours.features & ~welcome->features & WIRE_FEATURE_SECURE) ||
 	    welcome->peer_cookie != connection->session.cookie ||
 	    !wire_name_matches(welcome->name, connection->key.name) ||
 	    !session_can_join(&connection->session, welcome))
@@ -70,6 +79,7 @@ static enum rmsg_cause cause_of(const struct wire_reject *reject)
 	case RMSG_CAUSE_INCOMPATIBLE:
 	case RMSG_CAUSE_PROTOCOL:
 	case RMSG_CAUSE_NO_RESOURCES:
+	case RMSG_CAUSE_AUTH_FAILED:
 		return reject->cause;
 	default:
 		return RMSG_CAUSE_REJECTED;

@@ -27,6 +27,7 @@ struct rmsg_connection *connection_create(struct rmsg_messenger *messenger,
 	connection->lossless =
 		policy_mode(messenger_policy(messenger, key->name)) != WIRE_MODE_LOSSY;
 	connection->status.lossless = connection->lossless;
+	connection->status.security = loop->runtime->security;
 	text_copy(connection->status.peer_name, RMSG_NAME_MAX, key->name);
 	rcu_queue_init(&connection->inbox);
 	pthread_mutex_init(&connection->lock, NULL);

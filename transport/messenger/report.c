@@ -110,6 +110,7 @@ static void record_link(struct rmsg_connection *connection, const struct wire_he
 	status->gid_index = link->path.gid_index;
 	status->roce_version = link->path.roce_version;
 	status->mtu = link->path.mtu;
+	text_copy(status->key_id, sizeof(status->key_id), connection->active->key_id);
 	status->reconnects += connection->ever_open;
 	pthread_mutex_unlock(&connection->lock);
 }
@@ -125,15 +126,19 @@ void report_open(struct rmsg_connection *connection, const struct wire_hello *pe
 		 strcmp(status->device, path->device) != 0 || status->gid_index != path->gid_index);
 	bool news = moved || connection->logged_at || status->state != RMSG_STATE_OPEN;
 	enum rmsg_log_level level = news ? RMSG_LOG_NOTICE : RMSG_LOG_DEBUG;
+	char security[48] = "";
 
+	if (*channel->key_id)
+		snprintf(security, sizeof(security), ", %s with key %s",
+			 rmsg_security_name(channel_security(channel)), channel->key_id);
 	record_link(connection, peer);
 	connection->ever_open = true;
 	connection->logged_at = 0;
 	if (*path->device)
-		report_line(connection, level, "open over RDMA: %s port %u, GID %s at index %u",
-			    path->device, path->port, status->gid, path->gid_index);
+		report_line(connection, level, "open over RDMA: %s port %u, GID %s at index %u%s",
+			    path->device, path->port, status->gid, path->gid_index, security);
 	else
-		report_line(connection, level, "open over %s", status->transport);
+		report_line(connection, level, "open over %s%s", status->transport, security);
 	if (connection->flags & FLAG_DOWN)
 		return;
 	if (channel->dialled)

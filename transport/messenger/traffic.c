@@ -78,7 +78,7 @@ static bool send_frames(struct rmsg_connection *connection, struct session_news 
 		buffer = link->ops->lend(link);
 		if (!buffer)
 			return false;
-		wire_begin(&frame, buffer, link->max_frame);
+		wire_begin(&frame, buffer, channel->capacity);
 		flags = session_fill(&connection->session, &frame, news);
 		if (!wire_is_empty(&frame))
 			channel_commit(channel, &frame, flags, channel->checks);

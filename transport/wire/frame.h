@@ -38,6 +38,10 @@ enum wire_kind {
 	WIRE_HELLO = 16,
 	WIRE_WELCOME = 17,
 	WIRE_REJECT = 18,
+	/* A flight of TLS. Bit 0 of `value`: the dialler has another key to try. */
+	WIRE_PROOF = 19,
+	/* The listener lacks that key. */
+	WIRE_NEXT_KEY = 20,
 };
 
 enum wire_flags {
@@ -52,6 +56,8 @@ enum wire_checks {
 	WIRE_CHECK_HEADER = 1,
 	WIRE_CHECK_DATA = 2,
 	WIRE_CHECK_ALL = 3,
+	/* Encryption, in place of both. This one does not travel. */
+	WIRE_CHECK_SEAL = 4,
 };
 
 struct wire_header {

@@ -11,10 +11,14 @@
 #define WIRE_VERSION_MAX 1
 
 #define WIRE_GREETING_MAX 1024
+/* Room for a greeting within TLS. It fits the smallest frame. */
+#define WIRE_FLIGHT_MAX 2000
 
 enum wire_features {
 	/* This end of the link can read, and be read from. */
 	WIRE_FEATURE_OFFERS = 1,
+	/* ms_secure. Not optional: the two ends must agree. */
+	WIRE_FEATURE_SECURE = 2,
 };
 
 enum wire_mode {

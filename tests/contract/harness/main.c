@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <time.h>
 
+#include "tests/contract/harness/keys.h"
 #include "tests/contract/scenarios/scenario.h"
 
 #define ARGUMENTS_MAX 64
@@ -15,8 +16,9 @@
 #define EXIT_NOT_FOR_BACKEND 3
 
 static const struct scenario *const groups[] = {
-	message_scenarios, policy_scenarios,   race_scenarios,	dialling_scenarios,
-	closing_scenarios, pressure_scenarios, fault_scenarios, region_scenarios,
+	message_scenarios,  policy_scenarios,  race_scenarios,
+	dialling_scenarios, closing_scenarios, pressure_scenarios,
+	fault_scenarios,    region_scenarios,  key_scenarios,
 };
 
 struct request {
@@ -27,18 +29,29 @@ struct request {
 	char *names[ARGUMENTS_MAX];
 };
 
+static bool overrides(const struct request *request, const char *start)
+{
+	for (char *const *option = request->overrides; *option; option++)
+		if (!strncmp(*option, start, strlen(start)))
+			return true;
+	return false;
+}
+
 static int play(const struct request *request, const struct scenario *scenario)
 {
 	const struct backend *chosen = stage_begin(request->backend, request->seed);
+	static struct backend adjusted;
 
 	if (!chosen)
 		return EXIT_USAGE;
+	adjusted = *chosen;
+	adjusted.reads &= !overrides(request, "ms_secure=true");
 	if (scenario->transport && strcmp(scenario->transport, chosen->transport) != 0) {
 		stage_end();
 		return EXIT_NOT_FOR_BACKEND;
 	}
 	alarm(SCENARIO_SECONDS);
-	nodes_begin(chosen, request->overrides);
+	nodes_begin(&adjusted, request->overrides);
 	scenario->run();
 	nodes_end();
 	streams_end();
@@ -94,6 +107,9 @@ static int run(const struct request *request, const struct scenario *scenario)
 
 static bool is_wanted(const struct request *request, const struct scenario *scenario)
 {
+	/* These choose their own keys. */
+	if (!strncmp(scenario->name, "key_", 4) && overrides(request, "ms_psk_file="))
+		return false;
 	for (char *const *name = request->names; *name; name++)
 		if (!strncmp(scenario->name, *name, strlen(*name)))
 			return true;
@@ -105,6 +121,7 @@ static int usage(void)
 	fprintf(stderr,
 		"usage: %s BACKEND [--seed=N] [OPTION=VALUE...] [SCENARIO...]\n"
 		"BACKEND is %s. The start of a scenario's name will do.\n"
+		"ms_psk_file=key gives every end the same key.\n"
 		"With CONTRACT_TRACE set, the log is shown as it is written.\n",
 		program_invocation_name, stage_usage);
 	return EXIT_USAGE;
@@ -128,17 +145,21 @@ int main(int argc, char **argv)
 			*name++ = *arg;
 	}
 	stage_prepare(request.backend);
+	keys_begin();
 	for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
 		for (const struct scenario *scenario = groups[i]; scenario->name; scenario++) {
 			int status = is_wanted(&request, scenario) ? run(&request, scenario) :
 								     EXIT_NOT_FOR_BACKEND;
 
-			if (status == EXIT_USAGE)
+			if (status == EXIT_USAGE) {
+				keys_end();
 				return usage();
+			}
 			passed += !status;
 			failed += status && status != EXIT_NOT_FOR_BACKEND;
 		}
 	}
+	keys_end();
 	printf("%u passed, %u failed\n", passed, failed);
 	return failed || !passed;
 }

@@ -183,15 +183,19 @@ static bool on_admit(void *arg, const struct rmsg_applicant *applicant)
 	const char *name = applicant->name;
 
 	check(*applicant->address && applicant->nonce);
+	check_equal(!!*applicant->key_id, !!applicant->security);
 	node->admissions++;
+	node->applicant_security = applicant->security;
 	snprintf(node->applicant, sizeof(node->applicant), "%s", name);
 	return !node->barred || strcmp(name, node->barred) != 0;
 }
 
 static void on_log(void *arg, enum rmsg_log_level level, const char *line)
 {
-	const struct node *node = arg;
+	struct node *node = arg;
+	size_t len = strlen(node->log);
 
+	snprintf(node->log + len, sizeof(node->log) - len, "%s\n", line);
 	fprintf(stderr, "%.6f %s %c: %s\n", (double)stage_now() / SECONDS, node->spec.name,
 		"EWND"[level], line);
 }

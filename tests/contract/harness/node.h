@@ -37,8 +37,11 @@ struct node {
 	char fault_detail[512];
 	uint64_t fault_at;
 	char applicant[RMSG_NAME_MAX];
+	enum rmsg_security applicant_security;
 	struct rmsg_connection *accepted;
 	bool stopped;
+	/* Its lines, as far as they fit. A scenario may empty it. */
+	char log[8192];
 
 	/* Set by the scenario. Without `on_message`, a message is checked against its stream. */
 	void (*on_message)(struct node *node, struct rmsg_connection *connection,

@@ -29,8 +29,8 @@ struct scenario {
 
 /* Each ends with an entry that has no name. */
 extern const struct scenario closing_scenarios[], dialling_scenarios[], fault_scenarios[],
-	message_scenarios[], policy_scenarios[], pressure_scenarios[], race_scenarios[],
-	region_scenarios[];
+	key_scenarios[], message_scenarios[], policy_scenarios[], pressure_scenarios[],
+	race_scenarios[], region_scenarios[];
 
 enum pairing {
 	LOSSY,

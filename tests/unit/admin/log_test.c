@@ -52,7 +52,8 @@ static void each_change_of_state_has_one_line_and_traffic_has_none(void **state)
 	assert_int_equal(node_logged(server, "N front: client.a at 127.0.0.1:"), 2);
 	assert_int_equal(node_logged(client, ": open over tcp\n"), 1);
 	assert_int_equal(node_logged(server, ": open over tcp\n"), 1);
-	assert_int_equal(node_logged(client, "\n") + node_logged(server, "\n"), 4);
+	assert_int_equal(node_logged(server, "N links are open to any peer"), 1);
+	assert_int_equal(node_logged(client, "\n") + node_logged(server, "\n"), 6);
 	rmsg_connection_release(connection);
 	node_destroy(client);
 	node_destroy(server);
@@ -67,7 +68,7 @@ static void a_fault_that_recurs_has_one_line_a_minute(void **state)
 
 	(void)state;
 	await(node_counter(client, "dial_faults") >= 50);
-	assert_int_equal(node_logged(client, "\n"), 1);
+	assert_int_equal(node_logged(client, "\n") - node_logged(client, "N links are open"), 1);
 	assert_int_equal(node_logged(client, "cannot connect: the peer says"), 1);
 	skipped += 60 * SECONDS;
 	await(node_logged(client, "cannot connect: the peer says") == 2);

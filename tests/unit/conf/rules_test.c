@@ -67,11 +67,10 @@ static void conflicts_are_errors(void **state __attribute__((unused)))
 		{ "ms_initial_backoff=2\nms_max_backoff=1", "ms_max_backoff = 1" },
 		{ "ms_bind_port_min=8000", "ms_bind_port_max = 7568 (the default)" },
 		{ "ms_bind_ipv4=false", "ms_bind_ipv6" },
-		{ "ms_secure=true", "cannot encrypt" },
-		{ "ms_psk_file=/k", "cannot encrypt" },
+		{ "ms_secure=true", "needs a key" },
 		{ "ms_client_mode=secure", "ms_client_mode = secure" },
-		{ "ms_cluster_mode=Secure", "cannot encrypt" },
-		{ "ms_secure=false\nms_service_mode=secure", "cannot encrypt" },
+		{ "ms_cluster_mode=Secure", "set ms_psk_file" },
+		{ "ms_secure=false\nms_service_mode=secure", "needs a key" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -95,6 +94,10 @@ static void doubts_are_reported(void **state __attribute__((unused)))
 		assert_int_equal(read_text(cases[i][0]), 0);
 		assert_contains(reports(), cases[i][1]);
 	}
+	assert_int_equal(read_text("auth_client_required=cephx\nms_psk_file=/k"), 0);
+	assert_string_equal(reports(), "");
+	assert_int_equal(read_text("auth_client_required=none"), 0);
+	assert_string_equal(reports(), "");
 	assert_int_equal(read_text(cases[0][0]), 0);
 	assert_int_equal(rmsg_conf_set(conf, "ms_async_rdma_roce_ver", "2", NULL), 0);
 	assert_string_equal(reports(), "");
