@@ -46,11 +46,11 @@ static void fail_calls(struct rig *rig, unsigned int calls)
 }
 
 /* Every allocation would fail, and be counted. */
-static void assert_steady(enum sim_model model, size_t size, size_t depth, bool echo)
+static void assert_steady(const char *const *options, size_t size, size_t depth, bool echo)
 {
 	struct rig rig;
 
-	rig_begin(&rig, &(struct rig_plan){ model, 1 });
+	rig_begin(&rig, &(struct rig_plan){ SIM_MLX5, 1, options });
 	run(&rig, size, 20000, depth, echo);
 	fail_calls(&rig, SIM_CALL_ALLOC);
 	locks = 0;
@@ -63,10 +63,13 @@ static void assert_steady(enum sim_model model, size_t size, size_t depth, bool 
 
 static void a_message_takes_no_allocation_and_no_lock(void **state)
 {
+	const char *const secure[] = { "ms_psk_file", sim_key_file(), "ms_secure", "true", NULL };
+
 	(void)state;
-	assert_steady(SIM_MLX5, 64, 1, true);
-	assert_steady(SIM_MLX5, 64, 2048, false);
-	assert_steady(SIM_MLX5, 4096, 256, false);
+	assert_steady(NULL, 64, 1, true);
+	assert_steady(NULL, 64, 2048, false);
+	assert_steady(NULL, 4096, 256, false);
+	assert_steady(secure, 4096, 256, false);
 }
 
 static void a_large_registered_message_is_not_copied(void **state)

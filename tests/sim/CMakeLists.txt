@@ -4,7 +4,7 @@ add_library(rmsg_sim STATIC $<TARGET_OBJECTS:rmsg_core>
   world/memory.c world/netinfo.c world/network.c world/platform.c world/process.c world/qp.c
   world/receive.c world/regions.c world/send.c world/slots.c world/tcp.c world/windows.c
   world/cm_calls.c world/cm_library.c world/cm_wire.c)
-target_sources(rmsg_sim PRIVATE world/numa.c)
+target_sources(rmsg_sim PRIVATE world/key.c world/numa.c)
 target_include_directories(rmsg_sim PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(rmsg_sim PUBLIC PkgConfig::RMSG_CORE Threads::Threads m ${CMAKE_DL_LIBS})
 foreach(call malloc calloc realloc reallocarray aligned_alloc posix_memalign strdup free)
@@ -29,13 +29,15 @@ else()
 endif()
 add_test(NAME sim.device COMMAND test_sim_device)
 add_test(NAME sim.seeds COMMAND rmsg-sim seeds 1 ${seeds})
+add_test(NAME sim.keyed_seeds COMMAND rmsg-sim seeds 1000000000 66)
 add_test(NAME sim.sweep COMMAND rmsg-sim sweep)
 add_test(NAME sim.scale COMMAND rmsg-sim scale 2000)
 # A session timeout shorter than a backoff and a dial; two iWARP listeners that swap ports.
 add_test(NAME sim.short_session COMMAND rmsg-sim seeds 29637)
 add_test(NAME sim.swapped_ports COMMAND rmsg-sim seeds 99360)
 set_tests_properties(sim.short_session sim.swapped_ports PROPERTIES LABELS sim)
-set_tests_properties(sim.device sim.seeds sim.sweep sim.scale PROPERTIES LABELS sim TIMEOUT 600)
+set_tests_properties(sim.device sim.seeds sim.keyed_seeds sim.sweep sim.scale
+  PROPERTIES LABELS sim TIMEOUT 600)
 
 # Directed scenarios of devices, fabrics and changes of the network.
 foreach(topic host failover infiniband ends operator)

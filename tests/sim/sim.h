@@ -83,6 +83,9 @@ struct sim_stats {
 const struct sim_stats *sim_stats(void);
 void sim_allow_rnr(void);
 
+/* For ms_psk_file. It lasts across worlds. */
+const char *sim_key_file(void);
+
 /* Networks and hosts. */
 
 /* An Ethernet segment or an InfiniBand subnet. The Nth holds 10.N.0.0/16, and LIDs from 1. */

@@ -24,7 +24,7 @@ enum proof_step {
 struct proof;
 
 /* What a context's handshakes share. 0 or -EIO. */
-int proof_configure(SSL_CTX **tls, struct rmsg_error *error);
+int proof_configure(SSL_CTX **out, struct rmsg_error *error);
 
 /* Copies the keys. NULL if out of memory. */
 struct proof *proof_create(SSL_CTX *tls, const struct keys *keys, bool dials);

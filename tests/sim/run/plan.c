@@ -129,6 +129,10 @@ static void configure(struct node *node)
 		node_set(node, "ms_crc_data", "false");
 	if (!run.checksums && sim_one_in(2))
 		node_set(node, "ms_crc_header", "false");
+	if (run.security)
+		node_set(node, "ms_psk_file", sim_key_file());
+	if (run.security == RMSG_SECURITY_ENCRYPTED)
+		node_set(node, "ms_secure", "true");
 }
 
 static void choose_manner(void)

@@ -115,6 +115,7 @@ struct run {
 	bool short_timeouts;
 	bool injecting;
 	bool checksums;
+	enum rmsg_security security;
 	/* Messages are sent from, and placed in, registered regions. */
 	bool registers;
 	bool ipv6;

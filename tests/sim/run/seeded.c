@@ -255,7 +255,7 @@ static void delay(struct sim_host *from, struct sim_host *to)
 
 static void corrupt(struct sim_host *from, struct sim_host *to)
 {
-	if (run.checksums)
+	if (run.checksums || run.security == RMSG_SECURITY_ENCRYPTED)
 		sim_corrupt(from, to, any_traffic());
 }
 
@@ -381,9 +381,15 @@ static void storm(void)
 	}
 }
 
+/* Seeds from here on have a key. */
+#define KEYED_SEEDS 1000000000
+
 uint64_t seeded_run(uint64_t seed)
 {
 	cluster_begin(seed);
+	if (seed >= KEYED_SEEDS)
+		run.security =
+			seed % 4 == 3 ? RMSG_SECURITY_AUTHENTICATED : RMSG_SECURITY_ENCRYPTED;
 	plan_random_cluster();
 	for (size_t i = 0; i < run.node_count; i++)
 		daemon_start(daemon_create(&run.nodes[i]), true);
