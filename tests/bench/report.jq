@@ -84,11 +84,21 @@ def plot_data($measure):
       if $measure == "latency" then .value else .value * .size / 1048576 end)")] | join("\n"))
   | select(length > 0) | join("\n\n\n");
 
+def security_costs:
+  def costs($mode): {"streamed 64 B": .[$mode + "_stream"], "lone 64 B": (.[$mode + "_echo"] / 2),
+    "streamed 1 MiB": .[$mode + "_bulk"],
+    "a new link": (.[$mode + "_more_dials"] - .[$mode + "_dials"])};
+  costs("open") as $open
+  | ($open | to_entries[] | .key as $what | .value | remark("Open, \($what)"; "instructions")),
+    (("authenticated", "encrypted") as $mode | costs($mode) | to_entries[] | .key as $what
+     | .value / $open[$what] | remark("\($mode) / open, \($what)"; "x"));
+
 def instructions($peers):
   add | {instructions: ., targets: [
     (.stream | target("Streamed 64 B message"; "at most"; 700; "instructions")),
     (.unpacked | remark("The same, unpacked"; "instructions")),
     (.echo / 2 | remark("Lone 64 B message, with sleep and wake-up"; "instructions")),
+    (select(.open_stream) | security_costs),
     (select(.many) | .many / .few
      | target("Cost at \(10 * $peers) peers / at \($peers)"; "at most"; 1.2; "x"))]};
 

@@ -1,7 +1,10 @@
 /*
- * 64 B messages on the simulated device, for callgrind to count within measured_part().
+ * Messages on the simulated device, for callgrind to count within measured_part*().
  *
- *	bench_simulated stream|echo PEERS MESSAGES DEPTH [OPTION VALUE]...
+ *	bench_simulated KIND PEERS MESSAGES DEPTH [OPTION VALUE]...
+ *
+ * KIND is stream or echo, of 64 B; bulk, a stream of 1 MiB from a region; or dial, which counts the
+ * making of the links instead.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,11 +13,18 @@
 #include "tests/bench/rig.h"
 
 void measured_part(struct rig *rig, uint64_t count, size_t depth, bool echo);
+void measured_part_of_dial(struct rig *rig, const struct rig_plan *plan);
 
 __attribute__((noinline)) void measured_part(struct rig *rig, uint64_t count, size_t depth,
 					     bool echo)
 {
-	rig_start(rig, 64, count, depth, echo);
+	rig_start(rig, rig->size, count, depth, echo);
+	rig_finish(rig);
+}
+
+__attribute__((noinline)) void measured_part_of_dial(struct rig *rig, const struct rig_plan *plan)
+{
+	rig_begin(rig, plan);
 	rig_finish(rig);
 }
 
@@ -25,6 +35,7 @@ int main(int argc, char **argv)
 	size_t depth = 0;
 	struct rig rig;
 	bool echo;
+	bool bulk;
 
 	if (argc >= 5 && argc % 2) {
 		plan.peers = strtoul(argv[2], NULL, 10);
@@ -32,14 +43,21 @@ int main(int argc, char **argv)
 		depth = strtoul(argv[4], NULL, 10);
 	}
 	if (!plan.peers || !count || !depth) {
-		fprintf(stderr, "usage: %s stream|echo PEERS MESSAGES DEPTH [OPTION VALUE]...\n",
-			argv[0]);
+		fprintf(stderr, "usage: %s KIND PEERS MESSAGES DEPTH [OPTION VALUE]...\n", argv[0]);
 		return 2;
 	}
 	echo = !strcmp(argv[1], "echo");
+	bulk = !strcmp(argv[1], "bulk");
 	plan.options = (const char *const *)argv + 5;
+	if (!strcmp(argv[1], "dial")) {
+		measured_part_of_dial(&rig, &plan);
+		rig_end(&rig);
+		return 0;
+	}
 	rig_begin(&rig, &plan);
-	rig_start(&rig, 64, 4 * depth + plan.peers, depth, echo);
+	if (bulk)
+		rig_use_region(&rig);
+	rig_start(&rig, bulk ? 1 << 20 : 64, 4 * depth + plan.peers, depth, echo);
 	rig_finish(&rig);
 	measured_part(&rig, count, depth, echo);
 	rig_end(&rig);
