@@ -33,7 +33,8 @@ foreach(module rmsg rmsg-static)
   install(FILES ${PROJECT_BINARY_DIR}/${module}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endforeach()
 
-install(FILES LICENSE README.md TYPE DOC)
+file(GLOB top_pages *.md)
+install(FILES LICENSE ${top_pages} TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC)
 install(DIRECTORY conf/samples DESTINATION ${CMAKE_INSTALL_DATADIR}/rmsg FILES_MATCHING PATTERN *.conf)
 
@@ -45,4 +46,9 @@ if(RMSG_TOOLS)
   install(TARGETS rmsg_command)
   install(FILES conf/samples/rmsg-mon@.service conf/samples/rmsg-osd@.service
     DESTINATION lib/systemd/system)
+  add_subdirectory(man)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/Package.cmake)
 endif()
