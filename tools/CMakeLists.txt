@@ -48,6 +48,8 @@ target_sources(rmsg_command PRIVATE
   doctor/counters.c
   doctor/facts.c
   doctor/host.c
+  doctor/lane.c
+  doctor/mending.c
   doctor/network.c
   doctor/pcie.c
   doctor/priority.c

@@ -210,6 +210,8 @@ test_the_vlan_advice_keeps_the_networks_apart() {
 		addresses: ["203.0.113.1/24"]}] | .devices[0].ports[0].gids += [{gid_index: 7,
 		gid: "203.0.113.1", roce_version: "v2", netdev: "e0.30", ifindex: 4}]'
 	expect priority fail 'use the VLAN e0.30: move the public network' --network public
+	expect priority fail 'add a VLAN' --network public \
+		--cluster-network 198.51.100.0/24,203.0.113.0/24
 }
 
 test_the_options_must_allow_the_connections() {
@@ -449,6 +451,12 @@ test_a_peer_over_tcp() {
 	run 0 doctor --json --connections 1 --peer "$address"
 	assert_check peer_tcp ok connected
 	assert_check peer_handshake ok 'offers TCP'
+	# Under auto, a host without an adapter tests the way that its daemons would take.
+	if ! compgen -G '/sys/class/infiniband/*' >/dev/null; then
+		run 0 doctor --json --connections 1 --peer "$address" --ms-type auto
+		assert_json '[.checks[] | select(.name | startswith("peer_")) | [.name, .status]] ==
+			[["peer_tcp", "ok"], ["peer_handshake", "ok"]]'
+	fi
 	signal STOP server
 	run 1 doctor --json --peer "$address" --ms-connection-ready-timeout 1
 	assert_check peer_tcp ok connected

@@ -20,8 +20,6 @@ struct path {
 	struct rmsg_gid_info gid;
 	struct rmsg_port_info port;
 	char address[INET6_ADDRSTRLEN];
-	/* The other network's interface on this port, or "". NULL if there is only one network. */
-	const char *other_netdev;
 };
 
 enum trust {
@@ -52,6 +50,8 @@ struct exam {
 const char *gid_address(const struct rmsg_gid_info *gid, char text[INET6_ADDRSTRLEN]);
 /* The path's RDMA MTU under ms_async_rdma_mtu; 0 if unknown. */
 uint32_t path_mtu(const struct exam *exam, const struct path *path);
+/* Whether the options give "public" or "cluster" an address or a subnet. */
+bool has_own_address(const struct rmsg_conf *conf, const char *network);
 bool uses_cm(const struct rmsg_conf *conf);
 
 bool has_adapter(const struct facts *facts);

@@ -26,37 +26,12 @@ static void keep_notice(void *arg, enum rmsg_log_level level, const char *line)
 	snprintf(path->notice.text, sizeof(path->notice.text), "%s", line);
 }
 
-static bool has_own_address(const struct rmsg_conf *conf, const char *network)
+bool has_own_address(const struct rmsg_conf *conf, const char *network)
 {
 	if (!strcmp(network, "cluster"))
 		return !option_empty(conf, "cluster_addr") ||
 		       !option_empty(conf, "cluster_network");
 	return !option_empty(conf, "public_addr") || !option_empty(conf, "public_network");
-}
-
-/* By its addresses alone, since an option that names a GID names it for both networks. */
-static const char *find_other_netdev(const struct exam *exam, const struct path *path)
-{
-	const char *other = strcmp(path->network, "cluster") ? "cluster" : "public";
-	const struct rmsg_resolve_options options = { .size = sizeof(options), .network = other };
-	struct rmsg_gid_info gid = { .size = sizeof(gid), .netdev = "" };
-	const struct rmsg_inventory *inventory = exam->facts->inventory;
-	struct rmsg_conf *copy;
-	char device[96];
-	size_t chosen;
-
-	if (!has_own_address(exam->conf, "cluster"))
-		return NULL;
-	if (!has_own_address(exam->conf, other) || rmsg_conf_copy(exam->conf, &copy))
-		return "";
-	snprintf(device, sizeof(device), "%s:%u", path->gid.device, path->gid.port);
-	if (!rmsg_conf_set(copy, "ms_async_rdma_device_name", device, NULL) &&
-	    !rmsg_conf_set(copy, "ms_async_rdma_local_gid", "", NULL) &&
-	    !rmsg_conf_set(copy, "ms_async_rdma_gid_idx", "-1", NULL) &&
-	    !rmsg_inventory_resolve(inventory, copy, &options, &chosen, NULL, NULL))
-		rmsg_inventory_gid(inventory, chosen, &gid);
-	rmsg_conf_destroy(copy);
-	return gid.netdev;
 }
 
 static void choose_path(const struct exam *exam, const char *network, const char *peer,
@@ -86,7 +61,6 @@ static void choose_path(const struct exam *exam, const char *network, const char
 	rmsg_inventory_gid(inventory, chosen, &path->gid);
 	rmsg_inventory_port(inventory, path->gid.port_position, &path->port);
 	gid_address(&path->gid, path->address);
-	path->other_netdev = find_other_netdev(exam, path);
 }
 
 static const char *transport_of(const struct rmsg_conf *conf, const char *network)
