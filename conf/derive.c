@@ -34,7 +34,8 @@ static void derive_profile(struct rmsg_conf *conf)
 {
 	const struct profile *profile = profile_find(rmsg_conf_get(conf, "ms_profile"));
 
-	for (const struct profile_setting *at = profile->settings; at->option; at++)
+	for (const struct profile_setting *at = profile->settings;
+	     at < profile->settings + PROFILE_SETTINGS_MAX && at->option; at++)
 		if (!rmsg_conf_is_set(conf, at->option))
 			derive(conf, at->option, at->value, "ms_profile");
 }

@@ -166,6 +166,9 @@ const struct option option_table[] = {
 	      "Microseconds that a worker spins for more work before it sleeps. 0 never spins."),
 #undef GROUP
 #define GROUP "Connections"
+	COUNT("ms_tcp_polling_us", "100", 0, INT32_MAX,
+	      "Microseconds that one of the library's own workers spins after a message on TCP, "
+	      "before it sleeps. 0 never spins."),
 	SECONDS("ms_initial_backoff", "0.2", 0.001,
 		"The wait before the second attempt to reconnect; the first is immediate. It "
 		"doubles from there."),

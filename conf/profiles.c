@@ -26,10 +26,10 @@ static const struct profile profiles[] = {
 			  "balanced has one for each. The price is a busy core until 100 "
 			  "ms after the last message.",
 		.fabrics = "The same on InfiniBand and RoCE. Jumbo frames make no difference to a "
-			   "message that fits in one packet. Over TCP a worker never spins.",
+			   "message that fits in one packet. It spins as long on TCP.",
 	  },
 	  /* Longer than the pauses. */
-	  .settings = { { "ms_async_rdma_polling_us", "100000" } } },
+	  .settings = { { "ms_async_rdma_polling_us", "100000" }, { "ms_tcp_polling_us", "100000" } } },
 	{ .about = {
 		.name = "throughput",
 		.workload = "Large messages between few peers. Both ends need it, since a link uses "
@@ -64,6 +64,7 @@ static const struct profile profiles[] = {
 			{ "ms_async_rdma_receive_buffers", "65536" },
 			{ "ms_async_rdma_memory_limit", "268435456" },
 			{ "ms_async_rdma_polling_us", "0" },
+			{ "ms_tcp_polling_us", "0" },
 			{ "ms_keepalive_interval", "5" },
 			{ "ms_max_handshakes", "4096" },
 			{ "ms_window_bytes", "1048576" },

@@ -4,7 +4,7 @@
 
 #include <rmsg/conf.h>
 
-#define PROFILE_SETTINGS_MAX 8
+#define PROFILE_SETTINGS_MAX 12
 
 struct profile_setting {
 	const char *option;
@@ -14,8 +14,8 @@ struct profile_setting {
 
 struct profile {
 	struct rmsg_conf_profile about;
-	/* A NULL option ends them. */
-	struct profile_setting settings[PROFILE_SETTINGS_MAX + 1];
+	/* The unused ones have no option. */
+	struct profile_setting settings[PROFILE_SETTINGS_MAX];
 };
 
 /* `name` must be one of ms_profile's words. */

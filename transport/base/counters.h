@@ -26,6 +26,7 @@
 	X(bytes_sent, false, "Bytes in the frames sent")                                    \
 	X(bytes_received, false, "Bytes in the frames received")                            \
 	X(crc_errors, false, "Frames whose checksum did not match")                         \
+	X(jobs, true, "Blocking calls, such as look-ups, that workers are waiting for")     \
 	X(rdma_frames_sent, false, "RDMA sends posted, link control included")              \
 	X(rdma_frames_received, false, "RDMA receives completed, link control included")    \
 	X(rdma_bytes_read, false, "Bytes read from peers straight into their buffers")      \
@@ -61,5 +62,8 @@ static inline void counter_add(_Atomic uint64_t *counter, uint64_t amount)
 
 #define count_up(counters, name, amount) counter_add(&(counters)->values[COUNTER_##name], amount)
 #define count_down(counters, name, amount) count_up(counters, name, 0 - (uint64_t)(amount))
+/* For the few that other threads change too. */
+#define count_shared(counters, name, change) \
+	atomic_fetch_add(&(counters)->values[COUNTER_##name], (uint64_t)(change))
 
 #endif

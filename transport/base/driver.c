@@ -136,6 +136,8 @@ static void *run(void *arg)
 
 		if (driver->quit)
 			return NULL;
+		if (sleep && loop_expects_tcp(driver->loop))
+			sleep = 0;
 		if (sleep > 0)
 			wake_after(driver, (uint64_t)sleep);
 		if (sleep) {

@@ -164,6 +164,7 @@ static void finish_job(struct post *post)
 	struct job *job = container_of(post, struct job, finished);
 	struct runtime *runtime = job->loop->runtime;
 
+	count_shared(&job->loop->counters, jobs, -1);
 	job->done(job);
 	runtime_release(runtime);
 }
@@ -181,6 +182,7 @@ void loop_submit(struct loop *loop, struct job *job)
 	job->loop = loop;
 	job->blocking.run = run_job;
 	job->finished.run = finish_job;
+	count_shared(&loop->counters, jobs, 1);
 	runtime_hold(loop->runtime);
 	platform_jobs_submit(loop->runtime->jobs, &job->blocking);
 }
@@ -301,6 +303,13 @@ static bool keeps_spinning(struct loop *loop)
 	return loop_now(loop) < loop->spin_until;
 }
 
+bool loop_expects_tcp(struct loop *loop)
+{
+	if (loop->tcp_spin_until && loop_read_clock(loop) >= loop->tcp_spin_until)
+		loop->tcp_spin_until = 0;
+	return loop->tcp_spin_until;
+}
+
 static int64_t time_to_sleep(struct loop *loop)
 {
 	if (keeps_spinning(loop) || !cds_list_empty(&loop->tasks) || !arm_pollers(loop) ||
@@ -342,7 +351,10 @@ int64_t loop_prepare(struct loop *loop)
 	run_timers(loop);
 	run_tasks(loop);
 	sleep = time_to_sleep(loop);
-	loop->busy = false;
+	if (loop->used_tcp && loop->busy)
+		loop->tcp_spin_until =
+			loop_now(loop) + settings_peek(loop->runtime->settings.tcp_polling);
+	loop->busy = loop->used_tcp = false;
 	loop->scheduled = false;
 	leave(loop);
 	return sleep;

@@ -72,8 +72,11 @@ struct loop {
 	bool scheduled;
 	/* 0 when the clock must be read again. */
 	uint64_t now;
+	/* In this turn: messages have moved; a TCP link has. */
 	bool busy;
+	bool used_tcp;
 	uint64_t spin_until;
+	uint64_t tcp_spin_until;
 	uint64_t random;
 	struct cds_list_head tasks;
 	struct cds_list_head pollers;
@@ -119,6 +122,9 @@ static inline void loop_note_traffic(struct loop *loop)
 {
 	loop->busy = true;
 }
+
+/* Whether a message crossed a TCP link within the last ms_tcp_polling_us. Between turns. */
+bool loop_expects_tcp(struct loop *loop);
 
 void loop_schedule(struct loop *loop);
 

@@ -68,6 +68,7 @@ const char *const settings_live[] = {
 	"ms_max_backoff",
 	"ms_max_connections",
 	"ms_max_handshakes",
+	"ms_tcp_polling_us",
 	NULL,
 };
 
@@ -81,6 +82,7 @@ void settings_update(struct settings *settings, const struct rmsg_conf *conf)
 	settings->max_connections = count(conf, "ms_max_connections");
 	settings->max_handshakes = count(conf, "ms_max_handshakes");
 	settings->inject_failures = count(conf, "ms_inject_socket_failures");
+	settings->tcp_polling = integer(conf, "ms_tcp_polling_us") * MICROSECONDS;
 	settings->rdma.polling = integer(conf, "ms_async_rdma_polling_us") * MICROSECONDS;
 }
 

@@ -19,6 +19,7 @@ struct settings {
 	_Atomic uint64_t idle_timeout;
 	_Atomic uint64_t keepalive_interval;
 	_Atomic uint64_t keepalive_timeout;
+	_Atomic uint64_t tcp_polling;
 	uint64_t session_timeout;
 	uint64_t failback_interval;
 	uint64_t send_queue_bytes;

@@ -82,6 +82,7 @@ static void receive(struct rmsg_link *link)
 			link_fail_errno(link, RMSG_CAUSE_LINK_FAILED, "receiving", (int)got);
 		return;
 	}
+	link->loop->used_tcp = true;
 	if (len)
 		memcpy(tcp->in, tcp->unread.bytes, len);
 	len += (size_t)got;
@@ -132,6 +133,7 @@ static void flush(struct rmsg_link *link)
 	if (!len)
 		return;
 	tcp->built = 0;
+	link->loop->used_tcp = true;
 	sent = send_some(link, tcp->out, len);
 	if (sent == len || link->ended)
 		return;

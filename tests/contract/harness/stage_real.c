@@ -170,6 +170,20 @@ static void take_turn(struct player *player)
 	player->due = sleep < 0 ? UINT64_MAX : now + (uint64_t)sleep;
 }
 
+/* A job takes real time on another thread. A jump would make it look like a timeout. */
+static bool awaits_a_job(void)
+{
+	for (size_t i = 0; i < PLAYERS_MAX; i++) {
+		uint64_t jobs = 0;
+
+		if (players[i].context)
+			check_ok(rmsg_context_counter(players[i].context, "jobs", &jobs));
+		if (jobs)
+			return true;
+	}
+	return false;
+}
+
 bool stage_step(uint64_t deadline, bool hurry)
 {
 	struct pollfd fds[PLAYERS_MAX];
@@ -185,7 +199,7 @@ bool stage_step(uint64_t deadline, bool hurry)
 	}
 	if (due > now)
 		nap.tv_nsec = (long)MIN(due - now, hurry ? NAP_IN_A_HURRY : NAP_MAX);
-	if (!ppoll(fds, PLAYERS_MAX, &nap, NULL) && hurry && due > now) {
+	if (!ppoll(fds, PLAYERS_MAX, &nap, NULL) && hurry && due > now && !awaits_a_job()) {
 		now = due;
 		real_now = read_real_clock();
 	} else {

@@ -1,6 +1,7 @@
 /* Options that change while a context runs. */
 #include <errno.h>
 #include <stdlib.h>
+#include <time.h>
 
 #include "tests/unit/admin/fixture.h"
 #include "transport/base/settings.h"
@@ -66,6 +67,28 @@ static void debug_ms_turns_on_and_off(void **state)
 	assert_int_equal(node_logged(node, "D during"), 1);
 	assert_int_equal(node_logged(node, "D before") + node_logged(node, "D after"), 0);
 	assert_int_equal(node_logged(node, "N debug_ms is now 0"), 1);
+}
+
+static bool rests_during_a_nap(void)
+{
+	clock_t before = clock();
+
+	usleep(50000);
+	return clock() - before < CLOCKS_PER_SEC / 1000;
+}
+
+/* Asleep, the workers would take minutes to use this much of a processor. */
+static void a_message_on_tcp_starts_a_spin_that_ends(void **state)
+{
+	const struct pair *pair = *state;
+	const clock_t start = clock();
+
+	set(pair->server, "ms_tcp_polling_us", "2000000000");
+	assert_int_equal(send_one(pair->connection), 0);
+	await(clock() - start > CLOCKS_PER_SEC / 2);
+	set(pair->server, "ms_tcp_polling_us", "100");
+	assert_int_equal(send_one(pair->connection), 0);
+	await(pair->server->received == 2 && rests_during_a_nap());
 }
 
 static void injection_starts_and_a_shorter_backoff_cuts_the_wait(void **state)
@@ -229,6 +252,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		with_pair(debug_ms_turns_on_and_off),
+		with_pair(a_message_on_tcp_starts_a_spin_that_ends),
 		with_pair(injection_starts_and_a_shorter_backoff_cuts_the_wait),
 		with_pair(an_open_link_follows_the_keepalive_times),
 		with_pair(the_connection_limit_follows),
