@@ -257,14 +257,26 @@ void delivery_follow_pause(struct rmsg_connection *connection)
 void delivery_tick(struct rmsg_connection *connection)
 {
 	uint64_t patience = connection_settings(connection)->keepalive_interval;
+	const struct allowance *allowance = &connection->allowance;
+	struct session *session = &connection->session;
+	bool others_wait = connection->messenger->throttle->waiting;
 	uint64_t now = loop_now(connection->loop);
+	bool too_often = false;
 
+	if (allowance->taken && now - allowance->since >= 2 * patience) {
+		too_often = others_wait && session->in[allowance->lane].declined &&
+			    session_note_stall(session, allowance->lane, allowance->taken);
+		give_back(connection);
+	}
 	if (now - connection->stalls_checked_at >= patience) {
 		connection->stalls_checked_at = now;
-		session_check_stalls(&connection->session,
-				     connection->messenger->throttle->waiting);
+		too_often |= session_check_stalls(session, others_wait);
 	}
-	if (connection->allowance.taken && now - connection->allowance.since >= 2 * patience)
-		give_back(connection);
+	if (too_often)
+		link_fail(
+			&connection->active->link, RMSG_CAUSE_SILENT,
+			"the peer's message has stalled %d times while others waited for its room "
+			"in ms_dispatch_throttle_bytes",
+			SESSION_STALLS_MAX);
 	delivery_pursue(connection, false);
 }

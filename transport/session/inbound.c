@@ -100,15 +100,36 @@ void session_drop_held(struct session *session)
 		drop_lane(session, index);
 }
 
-void session_check_stalls(struct session *session, bool drop)
+/* A sender that was busy with its more urgent lanes is not to blame. */
+bool session_note_stall(struct session *session, unsigned int index, uint64_t bytes)
 {
+	struct in_lane *lane = &session->in[index];
+
+	if (session->arrived_bytes > bytes / SESSION_PACE)
+		return false;
+	lane->stalls = lane->stalled == lane->delivered ? lane->stalls + 1 : 1;
+	lane->stalled = lane->delivered;
+	return lane->stalls >= SESSION_STALLS_MAX;
+}
+
+bool session_check_stalls(struct session *session, bool drop)
+{
+	bool too_often = false;
+
 	for (unsigned int index = 0; index < WIRE_LANES; index++) {
 		struct in_lane *lane = &session->in[index];
+		uint64_t total = lane->partial ? wire_header_total(&lane->partial->header) : 0;
 
-		if (drop && lane->partial && lane->stalled)
+		if (drop && total && lane->looked_at &&
+		    lane->offset - lane->offset_then <= total / SESSION_PACE) {
 			drop_lane(session, index);
-		lane->stalled = true;
+			too_often |= session_note_stall(session, index, total);
+		}
+		lane->looked_at = true;
+		lane->offset_then = lane->offset;
 	}
+	session->arrived_bytes = 0;
+	return too_often;
 }
 
 int session_declined_lane(const struct session *session)
@@ -150,7 +171,6 @@ static void fill(struct session *session, struct in_lane *lane, const struct wir
 		memcpy(message->data + (lane->offset + part - head), record->payload + part,
 		       record->arg - part);
 	lane->offset += record->arg;
-	lane->stalled = false;
 	if (record->kind == WIRE_OFFER) {
 		lane->partial = NULL;
 		lane->reads++;
@@ -226,6 +246,7 @@ const char *inbound_message(struct session *session, const struct wire_record *r
 	}
 	lane->expected++;
 	lane->offset = 0;
+	lane->looked_at = false;
 	fill(session, lane, record);
 	return NULL;
 }

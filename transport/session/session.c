@@ -76,6 +76,7 @@ void session_receive(struct session *session, struct wire_reader *frame, struct 
 	struct wire_record record;
 	int found;
 
+	session->arrived_bytes += (uint64_t)(frame->table - frame->payload);
 	while (!violation && (found = wire_next(frame, &record))) {
 		if (unlikely(found < 0 || news->goodbye)) {
 			violation = "it sent a malformed frame";

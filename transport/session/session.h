@@ -19,6 +19,11 @@
 /* The most that waits in the receiver's memory for a pause to end, large messages aside. */
 #define SESSION_HOLD_BYTES 65536
 
+/* While others wait for its room, a message must arrive within this many looks. */
+#define SESSION_PACE 32
+/* The peer loses its link when one message has stalled this often. */
+#define SESSION_STALLS_MAX 3
+
 /* The longest front and middle that go with an offer. It fits the smallest frame of RDMA. */
 #define SESSION_OFFER_HEAD_MAX 3584
 
@@ -114,8 +119,12 @@ struct in_lane {
 	/* What it counts for, until it has been asked for again; then 0. */
 	uint64_t wanted;
 	uint32_t resume_window;
-	/* Nothing of `partial` has come since the last look. */
-	bool stalled;
+	/* `partial` was here at the last look, with this much of it. */
+	bool looked_at;
+	uint32_t offset_then;
+	/* How often message `stalled` has held up others for want of its bytes. */
+	uint64_t stalled;
+	uint8_t stalls;
 	/* Messages that are being read. */
 	uint32_t reads;
 };
@@ -154,6 +163,8 @@ struct session {
 	uint8_t due;
 	uint64_t held_bytes;
 	uint64_t unacked_bytes;
+	/* Payload of any lane, since the last look for stalls. */
+	uint64_t arrived_bytes;
 
 	uint64_t keepalive_stamp;
 	uint64_t keepalive_echo;
@@ -231,8 +242,13 @@ void session_deliver_held(struct session *session);
 void session_fetched(struct session *session, struct rmsg_message *message);
 /* Drops the messages that have been waiting, to be sent again. */
 void session_drop_held(struct session *session);
-/* Likewise a message of which nothing more has come since the last call, if `drop`. */
-void session_check_stalls(struct session *session, bool drop);
+/*
+ * Likewise, if `drop`, a message of which less than one part in SESSION_PACE has come since the
+ * last call. Returns whether the peer has stalled too often.
+ */
+bool session_check_stalls(struct session *session, bool drop);
+/* The lane has kept others from room for `bytes`, and not used it. Returns the same. */
+bool session_note_stall(struct session *session, unsigned int index, uint64_t bytes);
 /* The most urgent lane that has declined a message and is ready to ask for it again, or -1. */
 int session_declined_lane(const struct session *session);
 /* Asks for it again. The peer may send `window` bytes before it waits for acknowledgements. */
