@@ -19,6 +19,8 @@ struct runtime {
 	struct region_pool *regions;
 	/* What regions add to the counter rdma_pinned_bytes; any thread may change it. */
 	_Atomic uint64_t pinned_regions;
+	/* Rises whenever a link is short of a place, descriptors or memory. Any thread. */
+	atomic_uint shortages;
 	/* The first also runs what there is only one of: listeners, and watching the host. */
 	struct loop *loops;
 	uint32_t loop_count;

@@ -18,6 +18,7 @@ struct caller {
 	struct ip_endpoint peer;
 	struct watch watch;
 	struct timer deadline;
+	struct patience patience;
 	uint8_t greeting[LINK_GREETING_SIZE];
 	size_t len;
 };
@@ -55,6 +56,7 @@ static void forget(struct caller *caller)
 {
 	loop_watch(loop_of(caller->listener), &caller->watch, 0);
 	loop_timer_cancel(loop_of(caller->listener), &caller->deadline);
+	patience_stop(&caller->patience);
 	cds_list_del(&caller->entry);
 	free(caller);
 }
@@ -135,6 +137,11 @@ static void on_deadline(struct timer *timer)
 		"it said nothing within ms_connection_ready_timeout");
 }
 
+static void give_way(struct patience *patience)
+{
+	hang_up(container_of(patience, struct caller, patience), RMSG_LOG_WARNING, PATIENCE_WORDS);
+}
+
 static void take_caller(struct rmsg_listener *listener, int fd, const struct ip_endpoint *peer)
 {
 	struct loop *loop = loop_of(listener);
@@ -157,6 +164,7 @@ static void take_caller(struct rmsg_listener *listener, int fd, const struct ip_
 	};
 	cds_list_add_tail(&caller->entry, &listener->callers);
 	loop_timer_after(loop, &caller->deadline, loop->runtime->settings.ready_timeout);
+	patience_start(&caller->patience, loop, give_way);
 	if (loop_watch(loop, &caller->watch, RMSG_READABLE))
 		hang_up(caller, RMSG_LOG_WARNING, "out of memory");
 }
@@ -175,6 +183,7 @@ static void on_knock(struct watch *watch, unsigned int events)
 		if (fd >= 0) {
 			take_caller(listener, fd, &peer);
 		} else if (fd != -ECONNABORTED) {
+			patience_note_shortage(listener->site->runtime);
 			/* The socket stays readable, so without a pause this would spin. */
 			log_write(&listener->site->runtime->log, RMSG_LOG_WARNING,
 				  "%scannot accept: %s%s", listener->site->prefix, strerror(-fd),

@@ -50,6 +50,7 @@ static void end(struct rmsg_link *link)
 {
 	link->ended = true;
 	loop_timer_cancel(link->loop, &link->knock);
+	patience_stop(&link->patience);
 	loop_watch(link->loop, &link->watch, 0);
 	loop_defer(link->loop, &link->ending);
 }
@@ -74,6 +75,8 @@ void link_fail(struct rmsg_link *link, enum rmsg_cause cause, const char *format
 	va_end(args);
 	for (char *at = text; (at = strchr(at, '\n'));)
 		*at = ' ';
+	if (cause == RMSG_CAUSE_NO_RESOURCES)
+		patience_note_shortage(link->site->runtime);
 	link->cause = cause;
 	text_escape(link->detail, sizeof(link->detail), text, strlen(text));
 	end(link);
@@ -97,7 +100,20 @@ void link_expect(struct rmsg_link *link, enum rmsg_cause cause, const char *text
 	if (link->ended)
 		return;
 	link->cause = cause;
+	link->patience.advanced = true;
 	text_copy(link->detail, sizeof(link->detail), text);
+}
+
+static void give_way(struct patience *patience)
+{
+	struct rmsg_link *link = container_of(patience, struct rmsg_link, patience);
+
+	link_fail(link, link->cause, PATIENCE_WORDS ": %s", link->detail);
+}
+
+void link_be_patient(struct rmsg_link *link)
+{
+	patience_start(&link->patience, link->loop, give_way);
 }
 
 void link_reconsider(struct rmsg_link *link, bool fading)
@@ -197,6 +213,7 @@ bool site_begin_handshake(struct link_site *site)
 	if (atomic_fetch_add(&site->handshakes, 1) < site->runtime->settings.max_handshakes)
 		return true;
 	site_end_handshake(site);
+	patience_note_shortage(site->runtime);
 	return false;
 }
 

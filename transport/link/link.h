@@ -7,6 +7,7 @@
 
 #include <rmsg/transport.h>
 
+#include "transport/link/patience.h"
 #include "transport/link/region.h"
 #include "transport/wire/frame.h"
 
@@ -169,6 +170,8 @@ struct rmsg_link {
 	/* Why it failed. Until it is up: what to say if the deadline passes now. */
 	enum rmsg_cause cause;
 	char detail[LINK_DETAIL_MAX];
+	/* Runs while it is an incoming link that has yet to open. */
+	struct patience patience;
 
 	/* The link's own socket, or -1. */
 	int fd;
@@ -195,6 +198,8 @@ void link_fail_errno(struct rmsg_link *link, enum rmsg_cause cause, const char *
 enum rmsg_cause link_cause_of(int code, enum rmsg_cause otherwise);
 /* Says what the handshake is waiting for, in case it never comes. */
 void link_expect(struct rmsg_link *link, enum rmsg_cause cause, const char *text);
+/* For an incoming link: fails it if its handshake stalls while others are short of room. */
+void link_be_patient(struct rmsg_link *link);
 void link_reconsider(struct rmsg_link *link, bool fading);
 
 /* Watches the link's own socket, and fails the link if it cannot. */

@@ -297,6 +297,8 @@ void channel_start(struct channel *channel)
 	struct loop *loop = channel->link.loop;
 
 	loop_timer_after(loop, &channel->deadline, loop->runtime->settings.ready_timeout);
+	if (channel->stranger)
+		link_be_patient(&channel->link);
 }
 
 static void end_handshake(struct channel *channel)
@@ -305,6 +307,7 @@ static void end_handshake(struct channel *channel)
 	if (!channel->stranger)
 		return;
 	channel->stranger = false;
+	patience_stop(&channel->link.patience);
 	cds_list_del(&channel->entry);
 	site_end_handshake(channel->link.site);
 }

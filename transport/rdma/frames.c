@@ -73,17 +73,21 @@ static void feed_starving(struct rdma_station *station)
 /*
  * Links whose peers have stalled must not take every buffer. So a link holds no more than it leaves
  * free, a quarter is kept for links that hold none, and the last is for the link's own small sends.
+ * A caller that is not yet known has no share in that quarter.
  */
 static bool take_buffer(struct rdma_link *rdma, bool for_frame)
 {
 	struct rdma_station *station = station_of(rdma);
 	struct rdma_pool *pool = &station->send_pool;
-	uint32_t keep = rdma->buffers_held ? rdma->buffers_held + pool->count / 4 : 1;
+	bool stranger = unlikely(!rdma->open) && !rdma->dialled;
+	uint32_t keep = rdma->buffers_held || stranger ? rdma->buffers_held + pool->count / 4 : 1;
 
 	if (rdma->lent)
 		return true;
-	if (unlikely(pool->free.count <= (for_frame ? keep : 0)) &&
+	if (unlikely(pool->free.count <= (for_frame || stranger ? keep : 0)) &&
 	    !station_grow_for_speed(station, pool)) {
+		if (stranger)
+			patience_note_shortage(rdma->loop->runtime);
 		if (!rdma->is_starving)
 			cds_list_add_tail(&rdma->starving, &station->starving);
 		rdma->is_starving = true;

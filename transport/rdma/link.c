@@ -74,6 +74,8 @@ static void job_done(struct job *job)
 	struct rdma_link *rdma = container_of(job, struct rdma_link, job);
 
 	rdma->in_job = false;
+	if (rdma->link)
+		rdma->link->patience.working = false;
 	if (!rdma->link)
 		teardown_advance(rdma);
 	else if (!rdma->link->ended)
@@ -95,6 +97,8 @@ void rdma_link_submit(struct rdma_link *rdma, void (*work)(struct job *job),
 	rdma->work = work;
 	rdma->after_job = done;
 	rdma->in_job = true;
+	if (rdma->link)
+		rdma->link->patience.working = true;
 	loop_submit(rdma->loop, &rdma->job);
 }
 
