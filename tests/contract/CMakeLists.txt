@@ -1,16 +1,19 @@
 # The same scenarios, on the kernel's transports and on the simulated device.
-add_library(contract_scenarios OBJECT
+add_library(contract_harness OBJECT
   harness/keys.c harness/main.c harness/node.c harness/seqpacket.c harness/stream.c
-  scenarios/closing.c scenarios/dialling.c scenarios/faults.c scenarios/messages.c
-  scenarios/policies.c scenarios/pressure.c scenarios/races.c scenarios/regions.c
-  scenarios/keys.c scenarios/scenario.c)
-target_include_directories(contract_scenarios
+  scenarios/scenario.c)
+target_include_directories(contract_harness
   PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+add_library(contract_scenarios OBJECT
+  scenarios/closing.c scenarios/dialling.c scenarios/faults.c scenarios/groups.c scenarios/keys.c
+  scenarios/messages.c scenarios/policies.c scenarios/pressure.c scenarios/races.c
+  scenarios/regions.c)
+target_link_libraries(contract_scenarios PRIVATE contract_harness)
 add_executable(contract harness/stage_real.c)
-target_link_libraries(contract PRIVATE contract_scenarios rmsg::rmsg)
+target_link_libraries(contract PRIVATE contract_harness contract_scenarios rmsg::rmsg)
 add_executable(contract_sim harness/stage_sim.c)
-target_link_libraries(contract_sim PRIVATE contract_scenarios rmsg_sim)
-foreach(target contract_scenarios contract contract_sim)
+target_link_libraries(contract_sim PRIVATE contract_harness contract_scenarios rmsg_sim)
+foreach(target contract_harness contract_scenarios contract contract_sim)
   rmsg_strict(${target})
 endforeach()
 

@@ -15,12 +15,6 @@
 #define EXIT_USAGE 2
 #define EXIT_NOT_FOR_BACKEND 3
 
-static const struct scenario *const groups[] = {
-	message_scenarios,  policy_scenarios,  race_scenarios,
-	dialling_scenarios, closing_scenarios, pressure_scenarios,
-	fault_scenarios,    region_scenarios,  key_scenarios,
-};
-
 struct request {
 	const char *backend;
 	uint64_t seed;
@@ -146,8 +140,8 @@ int main(int argc, char **argv)
 	}
 	stage_prepare(request.backend);
 	keys_begin();
-	for (size_t i = 0; i < ARRAY_SIZE(groups); i++) {
-		for (const struct scenario *scenario = groups[i]; scenario->name; scenario++) {
+	for (const struct scenario *const *group = scenario_groups; *group; group++) {
+		for (const struct scenario *scenario = *group; scenario->name; scenario++) {
 			int status = is_wanted(&request, scenario) ? run(&request, scenario) :
 								     EXIT_NOT_FOR_BACKEND;
 

@@ -32,6 +32,9 @@ extern const struct scenario closing_scenarios[], dialling_scenarios[], fault_sc
 	key_scenarios[], message_scenarios[], policy_scenarios[], pressure_scenarios[],
 	race_scenarios[], region_scenarios[];
 
+/* The groups that a program runs, and then NULL. */
+extern const struct scenario *const scenario_groups[];
+
 enum pairing {
 	LOSSY,
 	LOSSLESS,

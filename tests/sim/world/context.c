@@ -306,6 +306,7 @@ void ibv_ack_async_event(struct ibv_async_event *event)
 	switch (event->event_type) {
 	case IBV_EVENT_QP_FATAL:
 	case IBV_EVENT_QP_REQ_ERR:
+	case IBV_EVENT_QP_ACCESS_ERR:
 	case IBV_EVENT_QP_LAST_WQE_REACHED:
 	case IBV_EVENT_COMM_EST:
 		if (!((struct qp *)event->element.qp)->object.unacked--)
@@ -321,6 +322,7 @@ const char *ibv_event_type_str(enum ibv_event_type event)
 	static const char *const names[] = {
 		[IBV_EVENT_QP_FATAL] = "QP fatal",
 		[IBV_EVENT_QP_REQ_ERR] = "invalid request",
+		[IBV_EVENT_QP_ACCESS_ERR] = "access violation",
 		[IBV_EVENT_COMM_EST] = "communication established",
 		[IBV_EVENT_DEVICE_FATAL] = "device fatal",
 		[IBV_EVENT_PORT_ACTIVE] = "port active",

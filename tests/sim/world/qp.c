@@ -202,6 +202,9 @@ static void set_port(struct qp *qp, const struct ibv_qp_attr *attr, int mask)
 			 attr->pkey_index);
 	if (mask & IBV_QP_PKEY_INDEX)
 		qp->attr.pkey_index = attr->pkey_index;
+	if (mask & IBV_QP_ACCESS_FLAGS &&
+	    attr->qp_access_flags & ~(unsigned int)IBV_ACCESS_REMOTE_READ)
+		sim_fail("a QP was opened to its peer for more than reading");
 	if (mask & IBV_QP_ACCESS_FLAGS)
 		qp->attr.qp_access_flags = attr->qp_access_flags;
 }
