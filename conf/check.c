@@ -170,6 +170,27 @@ static void report_variables(const struct checker *checker)
 	}
 }
 
+static void report_cephx(const struct checker *checker)
+{
+	static const char *const names[] = { "auth_cluster_required", "auth_service_required",
+					     "auth_client_required", "auth_supported" };
+	const struct rmsg_conf *conf = checker->conf;
+	struct rmsg_error cited;
+
+	if (!conf_is(conf, "ms_psk_file", "") || conf_is(conf, "ms_secure", "true"))
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (!strcasestr(rmsg_conf_get(conf, names[i]), "cephx"))
+			continue;
+		say(checker, RMSG_LOG_WARNING,
+		    "%s asks for authentication, but rmsg has no cephx and no key is set, so every "
+		    "link is open to anyone; make a key with 'rmsg keygen FILE', and set "
+		    "ms_psk_file = FILE",
+		    cite(conf, names[i], &cited));
+		return;
+	}
+}
+
 static bool stack_is_unused(const struct rmsg_conf *conf)
 {
 	static const char *const types[] = { "ms_type", "ms_public_type", "ms_cluster_type" };
@@ -189,6 +210,7 @@ static void report_doubts(const struct checker *checker)
 
 	report_bare_dscp(checker);
 	report_variables(checker);
+	report_cephx(checker);
 	if (stack_is_unused(conf))
 		say(checker, RMSG_LOG_WARNING, "%s has no effect beside %s; remove one",
 		    cite(conf, "ms_async_transport_type", &first), cite(conf, "ms_type", &second));

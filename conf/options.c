@@ -7,6 +7,7 @@
 #define MIB (1024 * KIB)
 #define TIB (MIB * MIB)
 #define YEAR (365 * 86400.0)
+#define CEPHX_HELP "There is no cephx. Asking for it without ms_psk_file brings a warning."
 
 #define OPTION(name_, type_, fallback_, ...)                                               \
 	{                                                                                  \
@@ -210,15 +211,20 @@ const struct option option_table[] = {
 	BOOL("ms_crc_data", "true", "Protect data with CRC32C."),
 #undef GROUP
 #define GROUP "Security"
-	BOOL("ms_secure", "false",
-	     "Asks for encryption. This build has none, so it refuses to start rather than send in "
-	     "the clear."),
 	PLAIN("ms_psk_file", OPTION_TEXT, "",
-	      "Asks for authentication by the key in this file. This build has none, so it refuses "
-	      "to start."),
+	      "The cluster's key file, from 'rmsg keygen'. Both ends of a link must prove that "
+	      "they "
+	      "hold a key in it. It is read again each second. Empty leaves links open to anyone."),
+	BOOL("ms_secure", "false",
+	     "Also encrypt and authenticate every frame, in place of the CRCs. It needs "
+	     "ms_psk_file, and both ends must agree."),
 	PLAIN("ms_cluster_mode", OPTION_MODES, "crc secure", "secure alone means ms_secure."),
 	PLAIN("ms_service_mode", OPTION_MODES, "crc secure", "secure alone means ms_secure."),
 	PLAIN("ms_client_mode", OPTION_MODES, "crc secure", "secure alone means ms_secure."),
+	PLAIN("auth_cluster_required", OPTION_TEXT, "", CEPHX_HELP),
+	PLAIN("auth_service_required", OPTION_TEXT, "", CEPHX_HELP),
+	PLAIN("auth_client_required", OPTION_TEXT, "", CEPHX_HELP),
+	PLAIN("auth_supported", OPTION_TEXT, "", CEPHX_HELP),
 #undef GROUP
 #define GROUP "The daemon"
 	OPTION("host", OPTION_TEXT, "", .variable = true,

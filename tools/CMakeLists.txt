@@ -6,6 +6,7 @@ add_executable(rmsg_command
   conf_command.c
   daemon_command.c
   gid_command.c
+  keygen_command.c
   main.c
   profile_help.c
 )
@@ -50,6 +51,7 @@ target_sources(rmsg_command PRIVATE
   doctor/host.c
   doctor/lane.c
   doctor/mending.c
+  doctor/key.c
   doctor/network.c
   doctor/pcie.c
   doctor/priority.c

@@ -11,6 +11,7 @@
 	COMMAND(gids) \
 	COMMAND(resolve) \
 	COMMAND(conf) \
+	COMMAND(keygen) \
 	COMMAND(pingpong) \
 	COMMAND(mon) \
 	COMMAND(osd) \

@@ -3,7 +3,11 @@
 # Those are the functions of the program that are not under tests/, with all that they call in other
 # objects, such as libc and ISA-L. The simulator's clock and thread id stand in for the real ones.
 /^ob=/ { object = substr($0, 4) }
-/^fl=/ { file = substr($0, 4) }
+/^fl=/ {
+	file = substr($0, 4)
+	# A compiler cache may name sources from the build folder.
+	sub(/\/build\/\.\.\//, "/", file)
+}
 /^fn=/ {
 	name = substr($0, 4)
 	sub(/'[0-9]+$/, "", name)

@@ -102,8 +102,8 @@ test_what_cannot_be_read_is_unknown() {
 	inventory '.devices[0].ports[0].state = "unknown" | .interfaces[].addresses = []'
 	run 0 doctor --sysfs tree -c ceph.conf --json --ms-async-rdma-enable-hugepage
 	assert_json '[.checks[] | select(.status != "unknown").name] ==
-		["device", "access", "gid", "gid_idx", "connections"]'
-	assert_json '.checks | length == 18'
+		["device", "access", "gid", "gid_idx", "key", "connections"]'
+	assert_json '.checks | length == 19'
 }
 
 plain_copy() {

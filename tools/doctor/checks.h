@@ -1,4 +1,4 @@
-/* The checks. All but the last two are pure: they look only at the facts and the options. */
+/* The checks. All but the last three are pure: they look only at the facts and the options. */
 #ifndef TOOLS_DOCTOR_CHECKS_H
 #define TOOLS_DOCTOR_CHECKS_H
 
@@ -72,6 +72,8 @@ void check_connections(const struct exam *exam, bool rdma);
 void check_governor(const struct exam *exam);
 void check_huge_pages(const struct exam *exam);
 
+/* Reads the key file, unless the facts are from a saved tree. */
+void check_key(const struct exam *exam, bool this_host);
 void check_loopback(const struct exam *exam, const struct path *path);
 /* `path` is NULL if the network uses TCP alone. */
 void check_peer(const struct exam *exam, const char *address, const char *network,

@@ -146,6 +146,7 @@ static void examine(const struct cli *cli, struct exam *exam)
 		check_path(exam, &paths[i]);
 	}
 	exam->report->network = NULL;
+	check_key(exam, !cli->flags[FLAG_SYSFS].given);
 	check_descriptors(exam);
 	check_connections(exam, rdma);
 	if (rdma) {

@@ -88,6 +88,8 @@ static void doubts_are_reported(void **state __attribute__((unused)))
 		{ "ms_type=async+posix\nms_async_transport_type=rdma", "no effect" },
 		{ "ms_async_rdma_type=iwarp\nms_async_rdma_cm=false", "no effect" },
 		{ "osd_heartbeat_grace=6", "raise the grace" },
+		{ "auth_cluster_required=cephx", "every link is open" },
+		{ "auth supported = none, CephX", "auth_supported = none, CephX" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
