@@ -21,24 +21,35 @@ static bool injects_failure(struct rmsg_link *link)
 	return true;
 }
 
-void channel_commit(struct channel *channel, struct wire_writer *frame, unsigned int flags,
-		    unsigned int checks)
+static inline void commit(struct rmsg_link *link, size_t len)
 {
-	struct rmsg_link *link = &channel->link;
-	size_t len = wire_end(frame, flags, checks);
-
 	if (injects_failure(link))
 		return;
-	if (unlikely(checks & WIRE_CHECK_SEAL)) {
-		if (!seal_frame(channel->seal, frame->start, len)) {
-			link_fail(link, RMSG_CAUSE_NO_RESOURCES, "OpenSSL cannot encrypt a frame");
-			return;
-		}
-		len += SEAL_TAG_SIZE;
-	}
 	count_up(&link->loop->counters, frames_sent, 1);
 	count_up(&link->loop->counters, bytes_sent, len);
 	link->ops->commit(link, len);
+}
+
+/* Out of line, or every frame would pay for the registers that this needs. */
+__attribute__((noinline)) static void commit_sealed(struct channel *channel,
+						    struct wire_writer *frame, unsigned int flags)
+{
+	size_t len = wire_end(frame, flags, 0);
+
+	if (seal_frame(channel->seal, frame->start, len))
+		commit(&channel->link, len + SEAL_TAG_SIZE);
+	else
+		link_fail(&channel->link, RMSG_CAUSE_NO_RESOURCES,
+			  "OpenSSL cannot encrypt a frame");
+}
+
+void channel_commit(struct channel *channel, struct wire_writer *frame, unsigned int flags,
+		    unsigned int checks)
+{
+	if (unlikely(checks & WIRE_CHECK_SEAL))
+		commit_sealed(channel, frame, flags);
+	else
+		commit(&channel->link, wire_end(frame, flags, checks));
 }
 
 /* The two ends have yet to agree on checksums, so a greeting has both. */
@@ -173,17 +184,6 @@ static void take_handshake(struct channel *channel, struct wire_reader *frame)
 		channel_take_greeting(channel, record.kind, record.payload, record.arg);
 }
 
-/* Decrypts it in place. Nothing has read the frame before, and nothing does if this fails. */
-static bool unseal(struct channel *channel, uint8_t *bytes, size_t len)
-{
-	if (len > SEAL_TAG_SIZE && seal_open(channel->seal, bytes, len - SEAL_TAG_SIZE))
-		return true;
-	count_up(&channel->link.loop->counters, crc_errors, 1);
-	link_fail(&channel->link, RMSG_CAUSE_CORRUPT,
-		  "a frame failed its AES-GCM check: it was damaged or forged on the way");
-	return false;
-}
-
 static void on_received(struct rmsg_link *link, uint8_t *bytes, size_t len)
 {
 	struct channel *channel = channel_of(link);
@@ -193,11 +193,6 @@ static void on_received(struct rmsg_link *link, uint8_t *bytes, size_t len)
 		return;
 	count_up(&link->loop->counters, frames_received, 1);
 	count_up(&link->loop->counters, bytes_received, len);
-	if (unlikely(channel->checks & WIRE_CHECK_SEAL)) {
-		if (!unseal(channel, bytes, len))
-			return;
-		len -= SEAL_TAG_SIZE;
-	}
 	if (unlikely(wire_open(&frame, bytes, len, channel->checks))) {
 		count_up(&link->loop->counters, crc_errors, 1);
 		link_fail(link, RMSG_CAUSE_CORRUPT,
@@ -207,6 +202,19 @@ static void on_received(struct rmsg_link *link, uint8_t *bytes, size_t len)
 	} else {
 		take_handshake(channel, &frame);
 	}
+}
+
+/* Decrypts it in place. Nothing has read the frame before, and nothing does if this fails. */
+static void on_received_sealed(struct rmsg_link *link, uint8_t *bytes, size_t len)
+{
+	if (len > SEAL_TAG_SIZE && seal_open(channel_of(link)->seal, bytes, len - SEAL_TAG_SIZE)) {
+		count_up(&link->loop->counters, bytes_received, SEAL_TAG_SIZE);
+		on_received(link, bytes, len - SEAL_TAG_SIZE);
+		return;
+	}
+	count_up(&link->loop->counters, crc_errors, 1);
+	link_fail(link, RMSG_CAUSE_CORRUPT,
+		  "a frame failed its AES-GCM check: it was damaged or forged on the way");
 }
 
 static void on_up(struct rmsg_link *link)
@@ -270,22 +278,23 @@ static void on_deadline(struct timer *timer)
 		  in_seconds(link->loop->runtime->settings.ready_timeout));
 }
 
+#define EVENTS(on_frame)                                                          \
+	{                                                                         \
+		.up = on_up, .received = (on_frame), .writable = on_writable,     \
+		.reconsider = on_reconsider, .failed = on_failed, .free = on_free \
+	}
+
+static const struct link_events plain_events = EVENTS(on_received);
+static const struct link_events sealed_events = EVENTS(on_received_sealed);
+
 struct channel *channel_create(struct rmsg_messenger *messenger, const struct link_ops *ops,
 			       struct loop *loop)
 {
-	static const struct link_events events = {
-		.up = on_up,
-		.received = on_received,
-		.writable = on_writable,
-		.reconsider = on_reconsider,
-		.failed = on_failed,
-		.free = on_free,
-	};
 	struct channel *channel = calloc(1, sizeof(*channel));
 
 	if (!channel)
 		return NULL;
-	link_init(&channel->link, ops, &events, &messenger->site, loop);
+	link_init(&channel->link, ops, &plain_events, &messenger->site, loop);
 	channel->messenger = messenger;
 	channel->checks = WIRE_CHECK_ALL;
 	channel->deadline.fire = on_deadline;
@@ -316,8 +325,13 @@ void channel_open(struct channel *channel, uint8_t checks)
 {
 	end_handshake(channel);
 	channel->state = CHANNEL_OPEN;
-	channel->checks = channel->seal ? WIRE_CHECK_SEAL : checks;
-	channel->capacity = channel->link.max_frame - (channel->seal ? SEAL_TAG_SIZE : 0);
+	channel->checks = checks;
+	channel->capacity = channel->link.max_frame;
+	if (channel->seal) {
+		channel->checks = WIRE_CHECK_SEAL;
+		channel->capacity -= SEAL_TAG_SIZE;
+		channel->link.events = &sealed_events;
+	}
 	/* The listener has its welcome still to send. */
 	if (channel->dialled)
 		prove_forget(channel);
