@@ -51,6 +51,8 @@ enum rmsg_cause {
 	RMSG_CAUSE_TOO_LARGE = 19,
 	/* One end has no key (ms_psk_file), or did not prove that it holds the other's. */
 	RMSG_CAUSE_AUTH_FAILED = 20,
+	/* A request had no reply within its timeout. */
+	RMSG_CAUSE_TIMED_OUT = 21,
 };
 
 /* A fixed lower-case word for a cause, such as "rdma_broken". Any thread; the string is static. */

@@ -77,6 +77,12 @@ RMSG_API void rmsg_connection_redial(struct rmsg_connection *connection);
 RMSG_API int rmsg_connection_call(struct rmsg_connection *connection, rmsg_connection_fn call,
 				  void *arg);
 
+/*
+ * The peer's name, lent for the handle's life. If rmsg_connect() was given a type alone it is that,
+ * and the status has the name of whoever answered.
+ */
+RMSG_API const char *rmsg_connection_peer_name(const struct rmsg_connection *connection);
+
 /* The current session's number. It starts at 1, and rises before an ended one's sends complete. */
 RMSG_API uint64_t rmsg_connection_session(const struct rmsg_connection *connection);
 

@@ -37,6 +37,8 @@ typedef void (*rmsg_sent_fn)(void *arg, enum rmsg_outcome outcome, enum rmsg_cau
 enum rmsg_send_flags {
 	/* Copy the segments now, so that the caller may reuse its buffers on return. */
 	RMSG_SEND_COPY = 1,
+	/* It answers the peer's rmsg_request() that came with this `tid`. */
+	RMSG_SEND_REPLY = 2,
 };
 
 struct rmsg_outgoing {

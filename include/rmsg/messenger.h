@@ -75,6 +75,8 @@ struct rmsg_placement {
 	 */
 	rmsg_call_fn released;
 	void *released_arg;
+	/* Set by the library if what is coming answers an rmsg_request(): that call's `arg`. */
+	void *request_arg;
 };
 
 /*

@@ -13,7 +13,9 @@
 #include <rmsg/message.h>
 #include <rmsg/messenger.h>
 #include <rmsg/region.h>
+#include <rmsg/request.h>
 #include <rmsg/security.h>
+#include <rmsg/timer.h>
 #include <rmsg/transport.h>
 
 #endif

@@ -1,7 +1,7 @@
 # The same scenarios, on the kernel's transports and on the simulated device.
 add_library(contract_harness OBJECT
   harness/keys.c harness/main.c harness/node.c harness/seqpacket.c harness/stream.c
-  scenarios/scenario.c)
+  scenarios/requests.c scenarios/scenario.c scenarios/timers.c)
 target_include_directories(contract_harness
   PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 add_library(contract_scenarios OBJECT

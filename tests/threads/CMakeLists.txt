@@ -1,10 +1,10 @@
 # scripts/test also runs these under ThreadSanitizer.
-add_executable(threads chaos.c daemon.c main.c stream.c)
+add_executable(threads chaos.c daemon.c main.c stream.c waiting.c)
 target_include_directories(threads PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(threads PRIVATE rmsg::rmsg PkgConfig::RMSG_CORE Threads::Threads)
 rmsg_strict(threads)
 
-foreach(test stream chaos)
+foreach(test stream chaos waiting)
   foreach(way workers event_base)
     add_test(NAME threads.${test}.${way} COMMAND threads ${test} ${way})
     set_tests_properties(threads.${test}.${way} PROPERTIES LABELS threads TIMEOUT 300)

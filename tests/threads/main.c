@@ -2,17 +2,28 @@
 
 #define LIMIT_SECONDS 280
 
+typedef void (*test_fn)(const struct setting *setting);
+
+static test_fn find_test(const char *name)
+{
+	if (!strcmp(name, "stream"))
+		return test_stream;
+	if (!strcmp(name, "chaos"))
+		return test_chaos;
+	return !strcmp(name, "waiting") ? test_waiting : NULL;
+}
+
 int main(int argc, char **argv)
 {
 	struct setting setting = { .ms_type = "async+posix" };
 	unsigned int pid = (unsigned int)getpid();
 	char loopback[16];
 
-	if ((argc != 3 && argc != 5) ||
-	    (strcmp(argv[1], "stream") != 0 && strcmp(argv[1], "chaos") != 0) ||
+	if ((argc != 3 && argc != 5) || !find_test(argv[1]) ||
 	    (strcmp(argv[2], "workers") != 0 && strcmp(argv[2], "event_base") != 0)) {
 		fprintf(stderr,
-			"usage: %s stream|chaos workers|event_base [RDMA_ADDRESS RDMA_ADDRESS]\n"
+			"usage: %s stream|chaos|waiting workers|event_base [RDMA_ADDRESS "
+			"RDMA_ADDRESS]\n"
 			"With THREADS_TRACE set, the log is shown.\n",
 			argv[0]);
 		return 2;
@@ -26,6 +37,6 @@ int main(int argc, char **argv)
 			(struct setting){ .ms_type = "async+rdma", .hosts = { argv[3], argv[4] } };
 	setting.event_base = !strcmp(argv[2], "event_base");
 	alarm(LIMIT_SECONDS);
-	(strcmp(argv[1], "stream") != 0 ? test_chaos : test_stream)(&setting);
+	find_test(argv[1])(&setting);
 	return 0;
 }

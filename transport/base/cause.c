@@ -26,6 +26,7 @@ const char *rmsg_cause_name(enum rmsg_cause cause)
 		[RMSG_CAUSE_SHUTDOWN] = "shutdown",
 		[RMSG_CAUSE_TOO_LARGE] = "too_large",
 		[RMSG_CAUSE_AUTH_FAILED] = "auth_failed",
+		[RMSG_CAUSE_TIMED_OUT] = "timed_out",
 	};
 
 	return (size_t)cause < ARRAY_SIZE(names) ? names[cause] : "unknown";

@@ -20,6 +20,8 @@
 	X(messages_replayed, false, "Messages sent again")                                  \
 	X(messages_duplicate, false, "Replayed messages that had already arrived")          \
 	X(messages_declined, false, "Messages put off by a pause or the dispatch throttle") \
+	X(requests_timed_out, false, "Requests that had no reply within their timeout")     \
+	X(replies_dropped, false, "Replies for which no request was waiting")               \
 	X(throttled_bytes, true, "Bytes counted against ms_dispatch_throttle_bytes")        \
 	X(frames_sent, false, "Frames given to a link")                                     \
 	X(frames_received, false, "Frames taken from a link")                               \

@@ -143,6 +143,11 @@ void loop_timer_after(struct loop *loop, struct timer *timer, uint64_t delay)
 	loop_timer_at(loop, timer, loop_now(loop) + delay);
 }
 
+void loop_timer_from_now(struct loop *loop, struct timer *timer, uint64_t delay)
+{
+	loop_timer_at(loop, timer, loop_read_clock(loop) + MIN(delay, LOOP_DELAY_MAX));
+}
+
 void loop_poll(struct loop *loop, struct poller *poller)
 {
 	if (poller->active)

@@ -152,6 +152,10 @@ int loop_watch(struct loop *loop, struct watch *watch, unsigned int events);
 
 void loop_timer_at(struct loop *loop, struct timer *timer, uint64_t deadline);
 void loop_timer_after(struct loop *loop, struct timer *timer, uint64_t delay);
+/* About 36 years, so that no deadline overflows. */
+#define LOOP_DELAY_MAX (UINT64_C(1) << 60)
+/* For an application's delay: any length, and by the clock rather than the turn. From a post. */
+void loop_timer_from_now(struct loop *loop, struct timer *timer, uint64_t delay);
 void loop_timer_cancel(struct loop *loop, struct timer *timer);
 
 /* Polls until the loop has armed the poller and then found nothing. */

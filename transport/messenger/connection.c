@@ -29,6 +29,7 @@ static void end_session(struct rmsg_connection *connection, enum rmsg_cause caus
 	connection->last_end = cause;
 	connection->session_number++;
 	session_reset(&connection->session, cause, messenger_cookie(connection->messenger));
+	requests_fail(connection, cause);
 }
 
 static void drop_table_reference(struct retired *retired)
@@ -47,6 +48,7 @@ void connection_end(struct rmsg_connection *connection, enum rmsg_cause cause)
 	gate_close(&connection->gate);
 	dial_cancel(connection);
 	end_session(connection, cause);
+	requests_finish(&connection->requests);
 	loop_timer_cancel(loop, &connection->abandon);
 	task_cancel(&connection->flush);
 	cds_list_del(&connection->entry);
@@ -63,7 +65,9 @@ void connection_end(struct rmsg_connection *connection, enum rmsg_cause cause)
 void connection_seek_link(struct rmsg_connection *connection)
 {
 	const struct settings *settings = connection_settings(connection);
-	bool has_sends = session_has_sends(&connection->session);
+	/* Only a link can show that the peer which owes a reply has restarted. */
+	bool has_sends = session_has_sends(&connection->session) ||
+			 requests_are_waiting(&connection->requests);
 
 	if (connection->closing && !letters_queued_bytes(connection)) {
 		connection_end(connection, RMSG_CAUSE_CLOSED);
@@ -264,6 +268,8 @@ static void obey(struct rmsg_connection *connection, unsigned int signals)
 	}
 	if (signals & SIGNAL_INBOX)
 		letters_take_inbox(connection, INBOX_PER_TURN);
+	if (signals & SIGNAL_REQUESTS)
+		requests_arm(connection);
 	if (signals & SIGNAL_FLAGS)
 		follow_flags(connection);
 	if (signals & SIGNAL_GRANTED)

@@ -8,6 +8,7 @@
 #include <rmsg/connection.h>
 
 #include "transport/messenger/channel.h"
+#include "transport/messenger/request.h"
 #include "transport/session/timing.h"
 
 /* What any thread may ask of the worker. */
@@ -22,6 +23,8 @@ enum signal {
 	/* The settings have changed. */
 	SIGNAL_RETIME = 64,
 	SIGNAL_MEASURE = 128,
+	/* Some have timeouts to arm. */
+	SIGNAL_REQUESTS = 256,
 };
 
 /* What takes effect at once, whichever thread sets it. */
@@ -152,6 +155,8 @@ struct rmsg_connection {
 	/* Against flapping: the lines that it has had in the log since a time, left out or not. */
 	uint64_t lines_since;
 	uint32_t lines;
+
+	struct requests requests;
 
 	/* Shared, under the lock. The worker alone writes `status`. */
 	pthread_mutex_t lock;
@@ -284,6 +289,9 @@ void letters_take_inbox(struct rmsg_connection *connection, size_t most);
 void letters_complete(struct session *session, struct send *send, enum rmsg_outcome outcome,
 		      enum rmsg_cause cause);
 struct rmsg_region *letters_region(const struct send *send);
+/* Completes the send that has this `sent_arg` as never sent, if it has not begun. */
+bool letters_recall(struct rmsg_connection *connection, unsigned int lane, const void *sent_arg,
+		    enum rmsg_cause cause);
 void letters_check_room(struct rmsg_connection *connection);
 /* Of every send that has been accepted and not completed, the inbox included. Any thread. */
 uint64_t letters_queued_bytes(const struct rmsg_connection *connection);

@@ -72,6 +72,7 @@ static int make_workers(struct rmsg_context *context)
 	for (uint32_t i = 0; i < count; i++) {
 		loop_init(&runtime->loops[i], runtime, i);
 		letter_store_init(&context->workers[i].letters, &runtime->loops[i]);
+		CDS_INIT_LIST_HEAD(&context->workers[i].timers);
 		context->workers[i].context = context;
 		context->workers[i].host_change.run = tell_worker;
 	}
@@ -137,6 +138,7 @@ int rmsg_context_create(const struct rmsg_context_attr *given, struct rmsg_conte
 	pthread_cond_init(&context->changed, NULL);
 	admin_init(&context->admin);
 	log_init(&context->runtime.log, "", attr.log, attr.log_arg);
+	context->references = 1;
 	context->runtime.holds = 1;
 	context->runtime.drained.run = on_drained;
 	code = configure(context, &attr, error);
@@ -180,6 +182,7 @@ static void end_workers(struct rmsg_context *context)
 	for (uint32_t i = 0; i < runtime->loop_count; i++) {
 		struct worker *worker = &context->workers[i];
 
+		timers_finish(worker);
 		if (worker->driver)
 			driver_destroy(worker->driver);
 		else
@@ -287,8 +290,20 @@ int rmsg_context_destroy(struct rmsg_context *context)
 	rmsg_conf_destroy(context->runtime.conf);
 	pthread_cond_destroy(&context->changed);
 	pthread_mutex_destroy(&context->lock);
-	free(context);
+	context_release(context);
 	return 0;
+}
+
+struct rmsg_context *context_retain(struct rmsg_context *context)
+{
+	atomic_fetch_add(&context->references, 1);
+	return context;
+}
+
+void context_release(struct rmsg_context *context)
+{
+	if (atomic_fetch_sub(&context->references, 1) == 1)
+		free(context);
 }
 
 static bool runs_in_callers_loop(const struct rmsg_context *context)

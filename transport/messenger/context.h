@@ -14,6 +14,8 @@
 struct worker {
 	struct driver *driver;
 	struct letter_store letters;
+	/* Those of the application's timers that it has ever armed. */
+	struct cds_list_head timers;
 	/* Tells the worker's connections that the host's network has changed. */
 	struct post host_change;
 	atomic_bool host_change_posted;
@@ -41,6 +43,8 @@ struct rmsg_context {
 	/* For a thread that may still be waking a worker when the context has stopped. */
 	struct gate posting;
 	struct admin admin;
+	/* Its own, and each timer's. Once it is destroyed, only this and `posting` may be used. */
+	atomic_size_t references;
 
 	/* Guards changes of the state, and additions to the list. Nothing ever leaves the list. */
 	pthread_mutex_t lock;
@@ -58,6 +62,12 @@ static inline bool context_is_forked(const struct rmsg_context *context)
 
 /* The same as an error. */
 int context_check_fork(const struct rmsg_context *context, struct rmsg_error *error);
+
+struct rmsg_context *context_retain(struct rmsg_context *context);
+void context_release(struct rmsg_context *context);
+
+/* timer.c: lets go of the application's timers, once the worker has ended. */
+void timers_finish(struct worker *worker);
 
 const struct custom_transport *context_find_transport(const struct rmsg_context *context,
 						      const char *name);

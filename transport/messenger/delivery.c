@@ -68,7 +68,10 @@ static inline void hand_over(struct rmsg_connection *connection, struct rmsg_mes
 	message->account = messenger->throttle;
 	counter_add(&connection->received, 1);
 	count_up(connection->session.counters, messages_received, 1);
-	dispatch(messenger, message, connection, message);
+	if (unlikely(message->header.reply))
+		requests_answer(connection, message);
+	else
+		dispatch(messenger, message, connection, message);
 }
 
 /* For a message that is lent in place, while the application holds others or room is set aside. */
@@ -112,6 +115,8 @@ static bool ask_for_place(struct rmsg_connection *connection, const struct wire_
 					   .priority = priority_of_lane(header->lane),
 					   .tid = header->tid,
 					   .data_len = header->len[2] };
+	if (header->reply && !requests_expect(connection, header->tid, &placed->request_arg))
+		return false;
 	if (header->len[2] && !(connection->flags & FLAG_DOWN))
 		dispatch(connection->messenger, place, connection, placed);
 	if (!placed->data)

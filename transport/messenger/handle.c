@@ -30,6 +30,7 @@ struct rmsg_connection *connection_create(struct rmsg_messenger *messenger,
 	connection->status.security = loop->runtime->security;
 	text_copy(connection->status.peer_name, RMSG_NAME_MAX, key->name);
 	rcu_queue_init(&connection->inbox);
+	requests_init(&connection->requests);
 	pthread_mutex_init(&connection->lock, NULL);
 	session_init(&connection->session, &delivery_hooks, &loop->counters, limits,
 		     messenger_cookie(messenger));
@@ -294,6 +295,11 @@ void rmsg_connection_resume(struct rmsg_connection *connection)
 void rmsg_connection_redial(struct rmsg_connection *connection)
 {
 	connection_try_signal(connection, SIGNAL_REDIAL);
+}
+
+const char *rmsg_connection_peer_name(const struct rmsg_connection *connection)
+{
+	return connection->key.name;
 }
 
 uint64_t rmsg_connection_session(const struct rmsg_connection *connection)

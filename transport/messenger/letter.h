@@ -24,7 +24,7 @@ struct letter {
 	void *arg;
 	/* While it is in the inbox: the session that it is for, or 0. */
 	uint64_t session;
-	/* Retained, if the send may be offered. */
+	/* Retained, if the data is borrowed from one. */
 	struct rmsg_region *region;
 	uint8_t *copy;
 	uint32_t copy_size;
@@ -93,9 +93,10 @@ static inline void letter_discard(struct letter_store *store, struct letter *let
 {
 	bool surplus = false;
 
-	if (unlikely(letter->send.may_offer)) {
+	if (unlikely(letter->region)) {
 		letter->send.may_offer = false;
 		rmsg_region_release(letter->region);
+		letter->region = NULL;
 	}
 	if (likely(!letter->from_other_thread && letter->copy_size <= LETTER_COPY_KEPT)) {
 		surplus = spare_put(&store->own, letter);

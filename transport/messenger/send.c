@@ -28,7 +28,7 @@ static inline int describe(struct letter *letter, const struct rmsg_outgoing *me
 	unsigned int lane = lane_of_priority(message->priority);
 	size_t data_len = message->data_len;
 
-	if (unlikely(lane >= WIRE_LANES || message->flags & ~RMSG_SEND_COPY ||
+	if (unlikely(lane >= WIRE_LANES || message->flags & ~(RMSG_SEND_COPY | RMSG_SEND_REPLY) ||
 		     (message->front_len && !message->front) ||
 		     (message->middle_len && !message->middle) || (data_len && !message->data)))
 		return -EINVAL;
@@ -97,10 +97,10 @@ static int take_region(struct letter *letter, const struct rmsg_outgoing *messag
 	if (message->region->pool != runtime->regions || message->data_iovcnt ||
 	    (message->data_len && !region_holds(message->region, message->data, message->data_len)))
 		return -EINVAL;
-	letter->send.may_offer =
-		threshold && message->data_len >= threshold && !(message->flags & RMSG_SEND_COPY);
-	if (letter->send.may_offer)
-		letter->region = region_retain(message->region);
+	if (message->flags & RMSG_SEND_COPY)
+		return 0;
+	letter->send.may_offer = threshold && message->data_len >= threshold;
+	letter->region = region_retain(message->region);
 	return 0;
 }
 
@@ -146,6 +146,14 @@ static int settle_copy(struct rmsg_connection *connection, struct letter *letter
 	return -ENOMEM;
 }
 
+static int follow_flags(struct rmsg_connection *connection, struct letter *letter,
+			const struct rmsg_outgoing *message)
+{
+	if (message->flags & RMSG_SEND_REPLY)
+		letter->send.header.reply = WIRE_REPLY;
+	return settle_copy(connection, letter, message);
+}
+
 static void post_letter(struct rmsg_connection *connection, struct letter *letter)
 {
 	atomic_fetch_add(&connection->inbox_count, 1);
@@ -175,8 +183,8 @@ static inline int submit(struct rmsg_connection *connection, const struct rmsg_o
 		code = take_region(letter, message, &context->runtime);
 	if (!code)
 		code = reserve(connection, &letter->send, settings->send_queue_bytes);
-	if (!code && (message->flags & RMSG_SEND_COPY || letter->copy_size > COPY_SLACK))
-		code = settle_copy(connection, letter, message);
+	if (!code && (message->flags || letter->copy_size > COPY_SLACK))
+		code = follow_flags(connection, letter, message);
 	if (unlikely(code)) {
 		letter_discard(connection->letters, letter, !from_other_thread);
 	} else if (from_other_thread || unlikely(connection->inbox_count)) {
@@ -260,6 +268,19 @@ void letters_take_inbox(struct rmsg_connection *connection, size_t most)
 	}
 	if (count > most)
 		connection_signal(connection, SIGNAL_INBOX);
+}
+
+static bool has_arg(const struct send *send, const void *sent_arg)
+{
+	return container_of(send, struct letter, send)->arg == sent_arg;
+}
+
+bool letters_recall(struct rmsg_connection *connection, unsigned int lane, const void *sent_arg,
+		    enum rmsg_cause cause)
+{
+	/* A graceful close may have been waiting for this one. */
+	traffic_schedule(connection);
+	return session_recall(&connection->session, lane, has_arg, sent_arg, cause);
 }
 
 /* Waiting until half is free spares the caller a callback for every message. */

@@ -112,11 +112,10 @@ static void gather(struct out_lane *lane, uint8_t *to, size_t len)
 	lane->offset = (uint32_t)at;
 }
 
-/* The message under the cursor has no number yet, so taking it out leaves no gap. */
-static void refuse_oversize(struct session *session, unsigned int index)
+/* A send that has not begun has no number yet, so taking it out leaves no gap. */
+static void take_out(struct session *session, struct send *send, enum rmsg_cause cause)
 {
-	struct out_lane *lane = &session->out[index];
-	struct send *send = lane->cursor;
+	struct out_lane *lane = &session->out[send->header.lane];
 	struct send **link = &lane->head;
 
 	while (*link != send)
@@ -124,8 +123,25 @@ static void refuse_oversize(struct session *session, unsigned int index)
 	*link = send->next;
 	if (!send->next)
 		lane->tail = link;
-	move_cursor(session, index, send->next);
-	session->hooks->complete(session, send, RMSG_NEVER_SENT, RMSG_CAUSE_TOO_LARGE);
+	if (send == lane->cursor)
+		move_cursor(session, send->header.lane, send->next);
+	session->hooks->complete(session, send, RMSG_NEVER_SENT, cause);
+}
+
+bool session_recall(struct session *session, unsigned int index,
+		    bool (*matches)(const struct send *send, const void *key), const void *key,
+		    enum rmsg_cause cause)
+{
+	const struct out_lane *lane = &session->out[index];
+	uint64_t number = lane->next;
+
+	for (struct send *send = lane->cursor; send; send = send->next) {
+		if (number++ >= lane->begun && matches(send, key)) {
+			take_out(session, send, cause);
+			return true;
+		}
+	}
+	return false;
 }
 
 /*
@@ -218,7 +234,7 @@ static bool put_next(struct session *session, struct out_lane *lane, struct wire
 		return put_fragment(lane, frame);
 	/* One a frame: its callback may queue another like it. */
 	if (unlikely(send->total > session->peer_max_message) && lane->next == lane->begun) {
-		refuse_oversize(session, send->header.lane);
+		take_out(session, lane->cursor, RMSG_CAUSE_TOO_LARGE);
 		return false;
 	}
 	if (unlikely(send->may_offer)) {

@@ -19,6 +19,8 @@
 /* The most offers of one lane that may be unacknowledged. */
 #define WIRE_OFFERS_PER_LANE 16
 #define WIRE_TABLE_MAX 16384
+/* In the lane's byte of a message or an offer. */
+#define WIRE_REPLY 0x80
 
 enum wire_kind {
 	WIRE_MESSAGE = 1,
@@ -66,6 +68,8 @@ struct wire_header {
 	uint32_t len[WIRE_SEGMENTS];
 	uint16_t type;
 	uint8_t lane;
+	/* WIRE_REPLY or 0. */
+	uint8_t reply;
 };
 
 /* Where an offered message's data is. The checksum is 0 unless the link checks data. */
@@ -154,7 +158,9 @@ static inline void wire_put_message(struct wire_writer *writer, const struct wir
 {
 	uint8_t *record = writer->record;
 
-	put32(record, WIRE_MESSAGE | (uint32_t)header->lane << 8 | (uint32_t)header->type << 16);
+	record[0] = WIRE_MESSAGE;
+	record[1] = header->lane | header->reply;
+	put16(record + 2, header->type);
 	put32(record + 4, here);
 	put64(record + 8, header->tid);
 	put32(record + 16, (uint32_t)number);
@@ -190,6 +196,16 @@ static inline bool wire_has_payload(enum wire_kind kind)
 	return kind <= WIRE_FRAGMENT || kind >= WIRE_OFFER;
 }
 
+/* For a lane's byte that is no lane as it stands. 1 or -EPROTO. */
+static inline int wire_take_reply(struct wire_record *record)
+{
+	if (record->kind != WIRE_MESSAGE && record->kind != WIRE_OFFER)
+		return -EPROTO;
+	record->header.reply = WIRE_REPLY;
+	record->header.lane ^= WIRE_REPLY;
+	return record->header.lane < WIRE_LANES ? 1 : -EPROTO;
+}
+
 /* 1, 0 at the end, or -EPROTO. Checks that the record lies within the frame, not what it says. */
 static inline int wire_next(struct wire_reader *reader, struct wire_record *record)
 {
@@ -200,6 +216,7 @@ static inline int wire_next(struct wire_reader *reader, struct wire_record *reco
 		return left || reader->payload != reader->table ? -EPROTO : 0;
 	record->kind = at[0];
 	record->header.lane = at[1];
+	record->header.reply = 0;
 	record->arg = get32(at + 4);
 	record->value = get64(at + 8);
 	record->payload = reader->payload;
@@ -227,7 +244,7 @@ static inline int wire_next(struct wire_reader *reader, struct wire_record *reco
 			return -EPROTO;
 		reader->payload += record->arg;
 	}
-	return record->header.lane < WIRE_LANES ? 1 : -EPROTO;
+	return record->header.lane < WIRE_LANES ? 1 : wire_take_reply(record);
 }
 
 #endif

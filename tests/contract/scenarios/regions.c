@@ -108,6 +108,17 @@ static void a_region_is_released_after_its_sends(void)
 		check_at_least(read, 20 * SIZE);
 }
 
+static void a_region_is_kept_for_data_too_small_to_be_read(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, "ms_async_rdma_zero_copy_bytes=1M");
+	struct rmsg_region *region = begin(&pair);
+
+	send_from(&pair, region, 0);
+	as(pair.client, rmsg_region_release(region));
+	await(ledger.regions_released);
+	check_equal(ledger.completed, 1);
+}
+
 static void data_must_lie_in_its_region(void)
 {
 	const struct pair pair = start_pair(LOSSY, NULL);
@@ -194,6 +205,7 @@ static void pooled_buffers_are_reused_and_given_back(void)
 
 const struct scenario region_scenarios[] = {
 	SCENARIO(a_region_is_released_after_its_sends),
+	SCENARIO(a_region_is_kept_for_data_too_small_to_be_read),
 	SCENARIO(data_must_lie_in_its_region),
 	SCENARIO(the_receiver_chooses_the_buffer),
 	SCENARIO(pooled_buffers_are_reused_and_given_back),

@@ -30,7 +30,7 @@ struct scenario {
 /* Each ends with an entry that has no name. */
 extern const struct scenario closing_scenarios[], dialling_scenarios[], fault_scenarios[],
 	key_scenarios[], message_scenarios[], policy_scenarios[], pressure_scenarios[],
-	race_scenarios[], region_scenarios[];
+	race_scenarios[], region_scenarios[], request_scenarios[], timer_scenarios[];
 
 /* The groups that a program runs, and then NULL. */
 extern const struct scenario *const scenario_groups[];
