@@ -24,6 +24,8 @@ void object_open(struct object *object, struct ibv_context *context, const char 
 
 static void drop_event(struct context *context, struct async_event *event)
 {
+	if (event->object)
+		event->object->unread--;
 	cds_list_del(&event->in_context);
 	world_free(event);
 	if (cds_list_empty(&context->events))
@@ -44,9 +46,12 @@ void object_close(struct object *object)
 	if (object->unacked)
 		sim_fail("destroying a %s with %u events not acknowledged would hang", object->kind,
 			 object->unacked);
-	cds_list_for_each_entry_safe(event, next, &context->events, in_context)
+	cds_list_for_each_entry_safe(event, next, &context->events, in_context) {
 		if (event->object == object || object == &context->object)
 			drop_event(context, event);
+		else if (!object->unread)
+			break;
+	}
 	cds_list_del(&object->in_process);
 }
 
@@ -276,6 +281,8 @@ void context_raise(struct context *context, struct object *object, struct ibv_as
 {
 	struct async_event *queued = sim_alloc(sizeof(*queued));
 
+	if (object)
+		object->unread++;
 	queued->object = object;
 	queued->event = event;
 	cds_list_add_tail(&queued->in_context, &context->events);

@@ -77,6 +77,8 @@ struct object {
 	/* The objects built on it, and its events that were read and not acknowledged. */
 	uint32_t users;
 	uint32_t unacked;
+	/* Its events that have yet to be read. */
+	uint32_t unread;
 };
 
 struct context {
