@@ -5,9 +5,6 @@
 #include "common/error.h"
 #include "transport/rdma/cm.h"
 
-#define RXE_VENDOR 0xffffff
-#define SIW_VENDOR 0x626d74
-
 static int attach_id(struct cm_socket *socket, struct rdma_cm_id *request)
 {
 	int code = platform_set_nonblocking(socket->channel->fd);

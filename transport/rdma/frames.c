@@ -131,7 +131,7 @@ static void write_header(struct rdma_link *rdma, uint8_t *header, bool last)
 /* A send buffer is free only once a later signalled send has completed. */
 static void choose_signals(struct rdma_link *rdma, struct ibv_send_wr *request, bool last)
 {
-	bool waits = rdma->buffers_held || rdma->link->linger;
+	bool waits = rdma->buffers_held || rdma->link->linger || rdma->binds_alone;
 
 	if (++rdma->unsignalled < station_of(rdma)->send_queue_len / 2 && !(last && waits) &&
 	    !(request->send_flags & IBV_SEND_SIGNALED))
@@ -230,6 +230,8 @@ static void add_to_batch(struct rdma_link *rdma, enum send_kind kind, uint32_t l
 
 uint32_t frames_room(const struct rdma_link *rdma)
 {
+	if (unlikely(rdma->bind_waits))
+		return 0;
 	return station_of(rdma)->send_queue_len - (rdma->posted - rdma->completed);
 }
 
@@ -362,6 +364,7 @@ void frames_sent(struct rdma_link *rdma, uint32_t count)
 	if (unlikely(rdma->reads.count))
 		reads_completed(rdma, count);
 	release_through(rdma, count);
+	rdma->bind_waits &= rdma->completed != rdma->posted;
 	if (likely(rdma->link))
 		wake(rdma);
 	else

@@ -239,6 +239,9 @@ struct rdma_link {
 
 	struct rdma_reads reads;
 	struct window *windows;
+	/* On Soft-RoCE: a bind must not follow an unfinished send or read, and one is waiting. */
+	bool binds_alone;
+	bool bind_waits;
 
 	bool linger;
 	bool last_wqe;

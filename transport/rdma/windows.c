@@ -41,12 +41,33 @@ static struct window *take(struct rdma_link *rdma, uint32_t *number)
 	return window;
 }
 
+/*
+ * When Soft-RoCE repeats a send, it repeats the binds behind it too, and the queue pair fails or
+ * stops. So there the send queue empties first. It has no fence to do that: invalidating a free
+ * window crashes Linux 6.1.
+ */
+static enum wire_exposure clear_the_way(struct rdma_link *rdma)
+{
+	const struct rdma_station *station = rdma->queue->station;
+
+	rdma->binds_alone = rdma->device->attr.vendor_id == RXE_VENDOR;
+	if (!rdma->binds_alone || rdma->completed == rdma->posted ||
+	    (station->batched && station->requests[station->batched - 1].opcode == IBV_WR_BIND_MW))
+		return WIRE_EXPOSURE_OPEN;
+	/* No completion will come for what was sent before the link's first offer. */
+	if (rdma->unsignalled && !station->batched)
+		return WIRE_EXPOSURE_REFUSED;
+	rdma->bind_waits = true;
+	return WIRE_EXPOSURE_LATER;
+}
+
 enum wire_exposure windows_expose(struct rmsg_link *link, struct rmsg_region *region,
 				  const void *bytes, uint32_t len, uint32_t *number, uint32_t *key)
 {
 	struct rdma_link *rdma = link->state;
 	struct ibv_mr *mr = registration_find(rdma, region);
 	struct ibv_send_wr *request;
+	enum wire_exposure way;
 	struct window *window;
 
 	if (!mr || (!rdma->windows && !(rdma->windows = calloc(WINDOWS, sizeof(*rdma->windows)))))
@@ -54,6 +75,9 @@ enum wire_exposure windows_expose(struct rmsg_link *link, struct rmsg_region *re
 	/* The frame that is being built needs a place too, and so do credits. */
 	if (frames_room(rdma) < 3 || rdma->queue->station->batched + 2 > RDMA_BATCH)
 		return WIRE_EXPOSURE_LATER;
+	way = clear_the_way(rdma);
+	if (way != WIRE_EXPOSURE_OPEN)
+		return way;
 	window = take(rdma, number);
 	if (!window)
 		return WIRE_EXPOSURE_REFUSED;

@@ -37,3 +37,16 @@ case_past_the_memory_limit() {
 	grep -q 'so its messages are copied.*ms_async_rdma_memory_limit' server.err ||
 		fail "the log does not say why the messages are copied"
 }
+
+# Soft-RoCE repeats a bind when it repeats the sends before it, unless a fence parts them.
+case_lost_packets_cost_no_link() {
+	topology_front
+	start_server
+	# One in seven of the client's sends (opcode 4), which carry the offers.
+	drop "ip saddr $FRONT.2 udp dport 4791 @th,64,8 4 numgen inc mod 7 == 6"
+	pingpong --lossless --stream --size 64K --count 150
+	counter rxe_b completer_retry_err
+	assert_at_least "the client's retransmissions" "$value" 3
+	assert_json client.out '.reconnects == 0'
+	assert_server ".rdma_bytes_read > 4 * $MIB"
+}

@@ -402,6 +402,16 @@ static struct work *make_work(const struct qp *qp, const struct ibv_send_wr *wr)
 	return work;
 }
 
+static bool has_transfer(const struct cds_list_head *list)
+{
+	const struct work *work;
+
+	cds_list_for_each_entry(work, list, in_queue)
+		if (work->opcode != IBV_WR_BIND_MW)
+			return true;
+	return false;
+}
+
 int send_post(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
 	struct qp *qp = (struct qp *)ibv;
@@ -413,6 +423,9 @@ int send_post(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **b
 			*bad = wr;
 			return ENOMEM;
 		}
+		if (wr->opcode == IBV_WR_BIND_MW && qp->device->model->software &&
+		    (has_transfer(&qp->unsent) || has_transfer(&qp->unanswered)))
+			sim_fail("a bind follows a request that Soft-RoCE may repeat, and it too");
 		work = make_work(qp, wr);
 		work->psn = qp->next_psn;
 		qp->next_psn = (qp->next_psn + packets(qp, work)) & PSN_MASK;
