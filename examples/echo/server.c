@@ -7,9 +7,10 @@
 /* Runs on one of the library's threads. The message is only lent, so the reply is a copy. */
 static void echo(void *arg, struct rmsg_connection *connection, const struct rmsg_message *message)
 {
-	struct rmsg_outgoing reply = { .size = sizeof(reply), .flags = RMSG_SEND_COPY };
+	struct rmsg_outgoing reply = { .size = sizeof(reply) };
 
 	(void)arg;
+	reply.flags = RMSG_SEND_REPLY | RMSG_SEND_COPY;
 	reply.tid = rmsg_message_tid(message);
 	reply.data = rmsg_message_data(message, &reply.data_len);
 	/* The queue fills only if the client does not read its replies. */
@@ -39,13 +40,13 @@ static int serve(struct rmsg_context *context, struct rmsg_error *error)
 	return sigwait(&signals, &caught);
 }
 
-int main(int argc, const char **argv)
+int main(int argc, char **argv)
 {
 	struct rmsg_context_attr attr = { .size = sizeof(attr) };
 	struct rmsg_error error = { "out of memory" };
 	struct rmsg_context *context = NULL;
 	struct rmsg_conf *conf = NULL;
-	int failed = rmsg_conf_load("echo.0", argc ? argv + 1 : NULL, &conf, &error);
+	int failed = argc < 1 || rmsg_conf_load("echo.0", (const char **)argv + 1, &conf, &error);
 
 	attr.conf = conf;
 	failed = failed || rmsg_context_create(&attr, &context, &error) ||
