@@ -101,13 +101,11 @@ static int run(const struct request *request, const struct scenario *scenario)
 
 static bool is_wanted(const struct request *request, const struct scenario *scenario)
 {
-	/* These choose their own keys. */
-	if (!strncmp(scenario->name, "key_", 4) && overrides(request, "ms_psk_file="))
-		return false;
 	for (char *const *name = request->names; *name; name++)
 		if (!strncmp(scenario->name, *name, strlen(*name)))
 			return true;
-	return !*request->names;
+	/* These choose their own keys, and run only when named. */
+	return !*request->names && strncmp(scenario->name, "key_", 4) != 0;
 }
 
 static int usage(void)

@@ -1,0 +1,82 @@
+# shellcheck shell=bash disable=SC2154
+# A key, and encryption, on Soft-RoCE. The guest emulates AES slowly, so little is sent.
+
+SECURE=(--ms_psk_file key --ms_secure true)
+# Twelve bytes that recur in every 64 KiB of what `rmsg pingpong --verify` sends.
+PLAINTEXT='\xaf\xf4\x4f\xec\x9b\xea\xe1\x3c\xc3\xa6\x09\xf6'
+
+begin_with_key() {
+	topology_front
+	install -m 600 <(printf 'rmsg-keys 1\n%064x\n' 1) key
+}
+
+# capture_run NAME [OPTION...]: whole packets of messages large enough to be read, if they may be.
+# Sets $value to how many lines of the capture hold plaintext.
+capture_run() {
+	spawn "$1" tcpdump -Z root --immediate-mode -U -n -s 4300 -B 16384 -i a0 -w "$1.pcap"
+	await 20000 holds "$1.err" "listening on"
+	start_server "${@:2}"
+	pingpong --size 70000 --count 2 --warmup 0 "${@:2}"
+	await 20000 is_over "$1.pcap" 280000
+	stop server "$1"
+	value=$(LC_ALL=C grep -caP "$PLAINTEXT" "$1.pcap") || true
+}
+
+is_over() {
+	(($(stat -c %s "$1") > $2))
+}
+
+# By rdma_cm; flipped_bits encrypts on a link from the bootstrap.
+case_capture() {
+	begin_with_key
+	capture_run open
+	assert_at_least "plaintext on an open link" "$value" 2
+	assert_json client.out '.counters.rdma_bytes_read > 0'
+	capture_run secure "${SECURE[@]}" --ms_async_rdma_cm true
+	assert_equal "plaintext with ms_secure" "$value" 0
+	assert_holds client.err "open over RDMA: [^:]*::ffff:[^:]*, encrypted with key"
+	assert_no_rnr rxe_a rxe_b
+}
+
+# The device drops a packet with one flipped bit, so this flips the bits of CRC-32's polynomial,
+# which the packet's own CRC cannot see. It hits 4 in 64 of the large ones to side a, by their PSN.
+damage_packets() {
+	nft "table inet lab { chain input { type filter hook input priority 0;
+		ip daddr $FRONT.1 udp dport 4791 udp length > 1000 @th,152,8 & 0x3c == 0 \
+		@th,1600,64 set @th,1600,64 ^ 0x410671db01000000; }; }"
+}
+
+case_flipped_bits() {
+	local unchecked=(--ms_crc_header false --ms_crc_data false --ms_max_backoff 0.05)
+	local run=(--lossless --size 20000 --count 15 --warmup 0)
+	begin_with_key
+	damage_packets
+	start_server "${unchecked[@]}"
+	start_client "${unchecked[@]}" "${run[@]}"
+	reap client 120000
+	assert_json client.out '.corrupt > 0 and .reconnects == 0'
+	stop server
+	start_server "${SECURE[@]}" "${unchecked[@]}"
+	pingpong "${SECURE[@]}" "${unchecked[@]}" "${run[@]}"
+	assert_json client.out '.reconnects > 0 and .resets == 0'
+	assert_holds server.err "failed its AES-GCM check"
+	stop server
+	unblock
+}
+
+# scenarios [OPTION=VALUE...] SCENARIO...
+scenarios() {
+	topology_front
+	expect_status 0 contract "$BUILD/tests/contract/contract" "rdma:$FRONT.1,$FRONT.2" "$@"
+	note "$(tail -n 1 contract.out)"
+	assert_rdma_carried 50 rxe_a rxe_b
+	assert_no_rnr rxe_a rxe_b
+}
+
+case_bootstrap() {
+	scenarios key_missing key_with_ms_secure key_is_needed
+}
+
+case_rdma_cm() {
+	scenarios ms_async_rdma_cm=true key_missing key_is_needed
+}
