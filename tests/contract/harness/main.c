@@ -21,6 +21,8 @@ struct request {
 	char *overrides[ARGUMENTS_MAX];
 	/* Names and their prefixes. Empty means all. */
 	char *names[ARGUMENTS_MAX];
+	/* The start of the names to leave out, or NULL. */
+	const char *except;
 };
 
 static bool overrides(const struct request *request, const char *start)
@@ -101,6 +103,8 @@ static int run(const struct request *request, const struct scenario *scenario)
 
 static bool is_wanted(const struct request *request, const struct scenario *scenario)
 {
+	if (request->except && !strncmp(scenario->name, request->except, strlen(request->except)))
+		return false;
 	for (char *const *name = request->names; *name; name++)
 		if (!strncmp(scenario->name, *name, strlen(*name)))
 			return true;
@@ -111,7 +115,7 @@ static bool is_wanted(const struct request *request, const struct scenario *scen
 static int usage(void)
 {
 	fprintf(stderr,
-		"usage: %s BACKEND [--seed=N] [OPTION=VALUE...] [SCENARIO...]\n"
+		"usage: %s BACKEND [--seed=N] [--except=SCENARIO] [OPTION=VALUE...] [SCENARIO...]\n"
 		"BACKEND is %s. The start of a scenario's name will do.\n"
 		"ms_psk_file=key gives every end the same key.\n"
 		"With CONTRACT_TRACE set, the log is shown as it is written.\n",
@@ -131,6 +135,8 @@ int main(int argc, char **argv)
 	for (char **arg = argv + 2; *arg; arg++) {
 		if (!strncmp(*arg, "--seed=", 7))
 			request.seed = strtoull(*arg + 7, NULL, 0);
+		else if (!strncmp(*arg, "--except=", 9))
+			request.except = *arg + 9;
 		else if (strchr(*arg, '='))
 			*override++ = *arg;
 		else
