@@ -1,33 +1,10 @@
 /* Sends and receives on a queue pair, each behind the link's header; docs/protocol.md has it. */
 #include "transport/base/bytes.h"
+#include "transport/rdma/send_header.h"
 #include "transport/rdma/station.h"
-
-#define AT_TAG 0
-#define AT_GRANT 4
-#define AT_GIVEBACK 6
-#define AT_KIND 8
-#define AT_FLAGS 9
-#define AT_CRC 12
 
 /* How soon to try again to grant credits whose buffers could not be posted. */
 #define REFILL_RETRY_DELAY (10 * MILLISECONDS)
-
-enum send_kind {
-	SEND_FRAME = 1,
-	SEND_PROBE = 2,
-	/* The header alone. */
-	SEND_CONTROL = 3,
-};
-
-enum send_flags {
-	/* The sender ran out of credits with more to send. */
-	FLAG_STARVED = 1,
-	/* Give back the credits beyond the floor. */
-	FLAG_RECALL = 2,
-};
-
-/* The notices are the next flags. */
-#define NOTICE_SHIFT 2
 
 static struct rdma_station *station_of(const struct rdma_link *rdma)
 {
