@@ -1,0 +1,25 @@
+# Peers that misbehave, on the contract suite's stage. They reach into the library to do it.
+add_library(hostile_scenarios OBJECT
+  descriptors.c frames.c handshakes.c leftovers.c raw.c remote_keys.c rogue.c shortages.c tap.c)
+target_link_libraries(hostile_scenarios PRIVATE contract_harness PkgConfig::RMSG_CORE)
+foreach(call platform_send rdma_connect rdma_accept rdma_reject)
+  target_link_options(hostile_scenarios INTERFACE LINKER:--wrap=${call})
+endforeach()
+add_executable(hostile host_real.c ../contract/harness/stage_real.c)
+target_link_libraries(hostile PRIVATE contract_harness hostile_scenarios rmsg_internal PkgConfig::RMSG_CORE)
+add_executable(hostile_sim host_sim.c ../contract/harness/stage_sim.c)
+target_link_libraries(hostile_sim PRIVATE contract_harness hostile_scenarios rmsg_sim)
+foreach(target hostile_scenarios hostile hostile_sim)
+  rmsg_strict(${target})
+endforeach()
+
+function(hostile_test name)
+  add_test(NAME hostile.${name} COMMAND ${ARGN})
+  set_tests_properties(hostile.${name} PROPERTIES LABELS contract TIMEOUT 600)
+endfunction()
+
+hostile_test(tcp hostile tcp)
+hostile_test(tcp.secure hostile tcp ms_psk_file=key ms_secure=true frames_ stalled_message)
+hostile_test(sim.mlx5 hostile_sim mlx5)
+hostile_test(sim.infiniband.rdma_cm
+  hostile_sim infiniband ms_async_rdma_cm=true frames_ remote_ stalled_message leftovers)

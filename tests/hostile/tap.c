@@ -1,0 +1,70 @@
+#include "tests/hostile/tap.h"
+
+#include <rdma/rdma_cma.h>
+
+struct tap tap;
+
+static int (*post_send)(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_send_wr **bad);
+
+static void note(const void *bytes, size_t len)
+{
+	if (tap.sent && len)
+		tap.sent(bytes, len);
+}
+
+static int tapped_post_send(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
+{
+	for (const struct ibv_send_wr *request = first; request; request = request->next) {
+		if (request->opcode == IBV_WR_BIND_MW) {
+			tap.binds++;
+			tap.key = request->bind_mw.rkey;
+			tap.window = request->bind_mw.bind_info;
+		} else if (request->num_sge && request->opcode != IBV_WR_RDMA_READ) {
+			note((void *)(uintptr_t)request->sg_list->addr, request->sg_list->length);
+		}
+	}
+	return post_send(qp, first, bad);
+}
+
+void tap_devices(const struct node *node)
+{
+	struct rdma_device *device;
+
+	if (!is_rdma())
+		return;
+	cds_list_for_each_entry(device, &node->messenger->site.rdma->devices, entry) {
+		post_send = device->verbs->ops.post_send;
+		device->verbs->ops.post_send = tapped_post_send;
+	}
+	check(post_send && post_send != tapped_post_send);
+}
+
+/* The linker sends the library's calls of NAME to __wrap_NAME, and __real_NAME to the original. */
+#define WRAPPED(type, name, ...)                                  \
+	type real_##name(__VA_ARGS__) __asm__("__real_" #name);   \
+	type tapped_##name(__VA_ARGS__) __asm__("__wrap_" #name); \
+	type tapped_##name(__VA_ARGS__)
+
+WRAPPED(ssize_t, platform_send, int fd, const void *bytes, size_t len)
+{
+	note(bytes, len);
+	return real_platform_send(fd, bytes, len);
+}
+
+WRAPPED(int, rdma_connect, struct rdma_cm_id *id, struct rdma_conn_param *parameters)
+{
+	note(parameters->private_data, parameters->private_data_len);
+	return real_rdma_connect(id, parameters);
+}
+
+WRAPPED(int, rdma_accept, struct rdma_cm_id *id, struct rdma_conn_param *parameters)
+{
+	note(parameters->private_data, parameters->private_data_len);
+	return real_rdma_accept(id, parameters);
+}
+
+WRAPPED(int, rdma_reject, struct rdma_cm_id *id, const void *bytes, uint8_t len)
+{
+	note(bytes, len);
+	return real_rdma_reject(id, bytes, len);
+}

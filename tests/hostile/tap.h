@@ -1,0 +1,19 @@
+/* Sees all that the nodes of this process send: on sockets, queue pairs and rdma_cm. */
+#ifndef TESTS_HOSTILE_TAP_H
+#define TESTS_HOSTILE_TAP_H
+
+#include "tests/hostile/rogue.h"
+
+extern struct tap {
+	/* Optional. */
+	void (*sent)(const uint8_t *bytes, size_t len);
+	/* The memory windows that have been bound, and the last of them. */
+	unsigned int binds;
+	uint32_t key;
+	struct ibv_mw_bind_info window;
+} tap;
+
+/* Queue pairs are seen only on devices that have been tapped. */
+void tap_devices(const struct node *node);
+
+#endif
