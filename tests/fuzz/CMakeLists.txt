@@ -1,0 +1,25 @@
+# With fuzzer-no-link among the sanitizers, each target is a libFuzzer program, for scripts/fuzz.
+# Otherwise it is a test that runs the target's seeds and the inputs kept in found/.
+add_custom_target(fuzzers)
+
+function(fuzz_target name library)
+  add_executable(fuzz_${name} ${name}.c fuzz.c ${ARGN})
+  target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(fuzz_${name} PRIVATE ${library} PkgConfig::RMSG_CORE)
+  rmsg_strict(fuzz_${name})
+  add_dependencies(fuzzers fuzz_${name})
+  if(RMSG_SANITIZE MATCHES fuzzer)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    file(GLOB found CONFIGURE_DEPENDS found/${name}-*)
+    target_sources(fuzz_${name} PRIVATE replay.c)
+    add_test(NAME fuzz.${name} COMMAND fuzz_${name} ${found})
+    set_tests_properties(fuzz.${name} PROPERTIES LABELS unit TIMEOUT 120)
+  endif()
+endfunction()
+
+fuzz_target(admin rmsg_internal)
+fuzz_target(conf rmsg_internal)
+fuzz_target(frames rmsg_internal script.c)
+fuzz_target(handshake rmsg_sim script.c records.c)
+fuzz_target(listing rmsg_internal)

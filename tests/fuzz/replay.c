@@ -1,0 +1,29 @@
+/* In place of libFuzzer: runs a target's seeds, and then each file that is named. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "tests/fuzz/fuzz.h"
+
+static void replay(const char *path)
+{
+	static uint8_t bytes[1 << 20];
+	FILE *file = fopen(path, "re");
+	uint8_t *input;
+	size_t len;
+
+	fprintf(stderr, "%s\n", path);
+	REQUIRE(file);
+	len = fread(bytes, 1, sizeof(bytes), file);
+	REQUIRE(feof(file) && !fclose(file));
+	input = fuzz_copy(bytes, len);
+	LLVMFuzzerTestOneInput(input, len);
+	free(input);
+}
+
+int main(int argc, char **argv)
+{
+	LLVMFuzzerInitialize(&argc, &argv);
+	for (int i = 1; i < argc; i++)
+		replay(argv[i]);
+	return 0;
+}
