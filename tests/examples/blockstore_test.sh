@@ -1,0 +1,164 @@
+#!/usr/bin/env bash
+# blockstore over TCP, driven by fio through nbdkit.
+# shellcheck source=tests/cli/daemons.sh
+. "$(dirname "$0")/../cli/daemons.sh"
+unset CEPH_ARGS
+
+OSD=$EXAMPLES/blockstore/blockstore-osd
+PLUGIN=$EXAMPLES/blockstore/nbdkit-blockstore-plugin.so
+# An address of its own, so that no other test has the sample's ports.
+HOST=127.$((1 + ($$ >> 16))).$(($$ >> 8 & 255)).$(($$ & 255))
+# nbdkit was not built with the plugin's sanitizer, if that has one.
+PRELOAD=$(ldd "$PLUGIN" | awk '/lib[at]san/ { print $3 }')
+
+# configure [LINE...]: the sample file, and then these lines for everyone.
+configure() {
+	sed "s/127\.0\.0\.[12]/$HOST/" "$HERE/../../examples/blockstore/ceph.conf" >ceph.conf
+	# shellcheck disable=SC2016 # rmsg expands $name.
+	printf '%s\n' '[global]' 'ms_type = async+posix' 'admin_socket = $name.asok' \
+		'ms_initial_backoff = 0.005' 'ms_max_backoff = 0.05' 'osd_heartbeat_grace = 1000' "$@" >>ceph.conf
+	truncate -s 8M osd.{0,1,2}.img
+}
+
+spawn() {
+	: >"$1.out"
+	"${@:2}" >"$1.out" 2>"$1.err" &
+	pid_of[$1]=$!
+}
+
+start_osd() {
+	spawn "$1" "$OSD" "$1.img" -n "$1" -c ceph.conf "${@:2}"
+	await grep -qs serving "$1.err"
+}
+
+start_nbdkit() {
+	spawn nbdkit env LD_PRELOAD="$PRELOAD" nbdkit -f -U nbd.sock -P nbdkit.pid "$PLUGIN" ceph.conf
+	await test -s nbdkit.pid
+}
+
+# stop_all OSD...: nbdkit and those. With a sanitizer preloaded, nbdkit's exit can hang in p11-kit.
+stop_all() {
+	if [[ $PRELOAD ]]; then
+		signal KILL nbdkit
+		finish nbdkit 137
+	else
+		stop nbdkit
+	fi
+	stop "$@"
+}
+
+start_all() {
+	configure "$@"
+	start_osd osd.2
+	start_osd osd.1
+	start_osd osd.0
+	start_nbdkit
+}
+
+drive() {
+	fio --name=job --thread --ioengine=nbd --uri='nbd+unix:///?socket=nbd.sock' --size=8M \
+		--verify_state_save=0 --max-jobs=4 --clocksource=clock_gettime "$@"
+}
+
+must_drive() {
+	drive "$@" >fio.out 2>&1 || fail "fio failed: $(tail -n 20 ./*.err fio.out)"
+}
+
+# counts NAME JQ_CONDITION
+counts() { "$RMSG" daemon "$1.asok" perf dump | jq -e ".rmsg | $2" >/dev/null; }
+
+assert_identical() {
+	cmp osd.0.img osd.1.img || fail "the copies differ"
+	cmp osd.0.img osd.2.img || fail "the copies differ"
+	! cmp -s -n 8M osd.0.img /dev/zero || fail "nothing was written"
+}
+
+# The limits are so low that every queue fills, replies included.
+test_verified_through_failures_and_backpressure() {
+	start_all 'ms_inject_socket_failures = 40' 'ms_send_queue_bytes = 64K' \
+		'ms_dispatch_throttle_bytes = 512K'
+	signal STOP osd.2
+	spawn writer drive --rw=randwrite --bssplit=4k/40:20k/20:256k/40 --iodepth=16 --verify=crc32c --fsync=64
+	await counts osd.0 '.messages_declined > 0'
+	signal CONT osd.2
+	finish writer 0
+	counts osd.0 '.link_faults > 0' || fail "no link failed"
+	stop_all osd.0 osd.1 osd.2
+	assert_identical
+}
+
+# Each round leaves the last of many racing writes, which must be the same one everywhere.
+test_overlapping_writes_land_in_one_order() {
+	start_all
+	for _ in 1 2 3; do
+		must_drive --rw=randwrite --size=128k --io_size=4M --bsrange=4k-96k --norandommap \
+			--refill_buffers --randrepeat=0 --iodepth=16 --numjobs=3
+		assert_identical
+	done
+	stop_all osd.0 osd.1 osd.2
+}
+
+test_a_write_waits_for_every_replica() {
+	start_all 'osd_heartbeat_interval = 1000'
+	signal STOP osd.2
+	spawn writer drive --rw=write --bs=4k --size=4k
+	# The primary has had osd.1's answers to a ping and to the write, and has not answered itself.
+	await counts osd.1 '.messages_acknowledged == 2'
+	await counts client.nbd '.messages_acknowledged == .messages_received + 1'
+	kill -0 "${pid_of[writer]}" || fail "the write did not wait"
+	signal CONT osd.2
+	finish writer 0
+	assert_identical
+	stop_all osd.0 osd.1 osd.2
+}
+
+test_a_flush_reaches_every_replica() {
+	start_all 'osd_heartbeat_interval = 1000'
+	must_drive --rw=write --bs=4k --size=8k --fsync=1
+	# More than a ping and two writes.
+	counts osd.1 '.messages_received > 3' || fail "osd.1 had no flush"
+	counts osd.2 '.messages_received > 3' || fail "osd.2 had no flush"
+	stop_all osd.0 osd.1 osd.2
+}
+
+test_a_silent_replica_fails_writes_but_not_reads() {
+	configure
+	start_osd osd.1
+	start_osd osd.0 --osd_heartbeat_grace 1
+	start_nbdkit
+	! drive --rw=write --bs=4k --size=4k >fio.out 2>&1 || fail "a write succeeded"
+	assert_contains "$(<fio.out)" "Input/output error"
+	assert_contains "$(<osd.0.err)" "no heartbeat within osd_heartbeat_grace"
+	must_drive --rw=read --bs=1M
+	stop_all osd.0 osd.1
+}
+
+test_a_restarted_replica_stops_writes() {
+	start_all
+	must_drive --rw=write --bs=4k --size=4k
+	stop osd.1
+	start_osd osd.1
+	await grep -q 'osd.1: it restarted' osd.0.err
+	! drive --rw=write --bs=4k --offset=4k --size=4k >fio.out 2>&1 || fail "a write succeeded"
+	stop_all osd.0 osd.1 osd.2
+	assert_identical
+}
+
+# refused TEXT ARG...
+refused() {
+	spawn refused "$OSD" "${@:2}" -c ceph.conf
+	finish refused 1
+	assert_err_has "$1"
+}
+
+test_bad_arguments() {
+	configure '[osd.2]' 'cluster_addr ='
+	start_osd osd.1
+	refused 'absent.img: No such file' absent.img -n osd.0
+	refused 'osd.1.img: it is in use' osd.1.img -n osd.0
+	refused 'give -n osd.0' osd.0.img -n osd.7
+	refused 'set it to HOST:PORT under [osd.2]' osd.0.img -n osd.0
+	stop osd.1
+}
+
+run_tests "$@"
