@@ -229,8 +229,7 @@ static inline void session_queue(struct session *session, struct send *send)
 }
 
 bool session_has_sends(const struct session *session);
-/* Completes as never sent the lane's first send that has not begun and `matches`, if there is one.
- */
+/* Completes as never sent the lane's first send that has not begun and `matches`, if any. */
 bool session_recall(struct session *session, unsigned int index,
 		    bool (*matches)(const struct send *send, const void *key), const void *key,
 		    enum rmsg_cause cause);
