@@ -1,24 +1,22 @@
 /* A lane's receiving half. */
 #include "transport/session/lanes.h"
 
-/* Acknowledging this often keeps a stream's window open without a frame for every message. */
-#define ACK_EVERY_BYTES UINT64_C(262144)
-
 static uint64_t cost_of(const struct wire_header *header)
 {
 	return session_cost(wire_header_total(header));
 }
 
-static bool deliver(struct session *session, struct rmsg_message *message)
+static inline bool deliver(struct session *session, struct rmsg_message *message)
 {
 	unsigned int index = message->header.lane;
+	uint64_t cost = cost_of(&message->header);
 
 	if (!session->hooks->deliver(session, message))
 		return false;
 	session->in[index].delivered++;
 	session->ack_due |= lane_bit(index);
-	session->unacked_bytes += cost_of(&message->header);
-	if (session->unacked_bytes >= MIN(ACK_EVERY_BYTES, session->limits.window / 4))
+	session->unacked_bytes += cost;
+	if (session->unacked_bytes >= session->ack_every)
 		session->due |= SESSION_DUE_ACKS;
 	return true;
 }

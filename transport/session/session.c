@@ -1,6 +1,9 @@
 /* The session as a whole: frames in and out, and the records that belong to no lane. */
 #include "transport/session/lanes.h"
 
+/* Acknowledging this often keeps a stream's window open without a frame for every message. */
+#define ACK_EVERY_BYTES UINT64_C(262144)
+
 void session_init(struct session *session, const struct session_hooks *hooks,
 		  struct counters *counters, struct session_limits limits, uint64_t cookie)
 {
@@ -10,6 +13,7 @@ void session_init(struct session *session, const struct session_hooks *hooks,
 		.limits = limits,
 		.peer_max_message = limits.max_message,
 		.cookie = cookie,
+		.ack_every = MIN(ACK_EVERY_BYTES, limits.window / 4),
 	};
 	for (unsigned int lane = 0; lane < WIRE_LANES; lane++)
 		outbound_init(session, lane);

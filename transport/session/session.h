@@ -162,7 +162,9 @@ struct session {
 	/* A mask of enum session_due. */
 	uint8_t due;
 	uint64_t held_bytes;
+	/* Delivered since the last acknowledgement, and how many call for the next. */
 	uint64_t unacked_bytes;
+	uint64_t ack_every;
 	/* Payload of any lane, since the last look for stalls. */
 	uint64_t arrived_bytes;
 
