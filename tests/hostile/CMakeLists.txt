@@ -21,5 +21,6 @@ endfunction()
 hostile_test(tcp hostile tcp)
 hostile_test(tcp.secure hostile tcp ms_psk_file=key ms_secure=true frames_ stalled_message)
 hostile_test(sim.mlx5 hostile_sim mlx5)
+hostile_test(sim.rxe-6.1 hostile_sim rxe-6.1 remote_)
 hostile_test(sim.infiniband.rdma_cm
   hostile_sim infiniband ms_async_rdma_cm=true frames_ remote_ stalled_message leftovers)

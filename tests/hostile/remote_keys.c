@@ -54,27 +54,36 @@ static void end(void)
 	as(scene.server, rmsg_region_release(region));
 }
 
-/* The receiver is paused, so it declines the offer, and the window stays open. Gives its key. */
-static uint32_t open_window(struct stream *receiver, struct rmsg_connection *sender)
-{
-	const uint64_t declined = node_counter(receiver->node, "messages_declined");
-	const unsigned int binds = tap.binds;
-
-	stream_call(receiver, rmsg_connection_pause);
-	offer(sender);
-	await(node_counter(receiver->node, "messages_declined") > declined);
-	check_equal(tap.binds, binds + 1);
-	check_equal(tap.window.mw_access_flags, IBV_ACCESS_REMOTE_READ);
-	check(tap.window.addr == (uintptr_t)region->bytes && tap.window.length == SIZE);
-	return tap.key;
-}
-
 static void close_window(struct stream *receiver)
 {
 	const unsigned int before = acknowledged;
 
 	stream_call(receiver, rmsg_connection_resume);
 	await(acknowledged > before);
+}
+
+/*
+ * The receiver is paused, so it declines the offer, and the window stays open. Gives its key. On
+ * Soft-RoCE a link's first such message may be copied instead.
+ */
+static uint32_t open_window(struct stream *receiver, struct rmsg_connection *sender)
+{
+	for (int tries = 0; tries < 10; tries++) {
+		const uint64_t declined = node_counter(receiver->node, "messages_declined");
+		const unsigned int binds = tap.binds;
+
+		stream_call(receiver, rmsg_connection_pause);
+		offer(sender);
+		await(node_counter(receiver->node, "messages_declined") > declined);
+		if (tap.binds > binds) {
+			check_equal(tap.window.mw_access_flags, IBV_ACCESS_REMOTE_READ);
+			check_equal(tap.window.addr, (uintptr_t)region->bytes);
+			check_equal(tap.window.length, SIZE);
+			return tap.key;
+		}
+		close_window(receiver);
+	}
+	fail("no message was offered");
 }
 
 /* Returns whether the device let it through. A READ that was must have brought the right bytes. */
@@ -125,6 +134,7 @@ static const struct ibv_mr *registration_of(const struct rogue *rogue)
 
 static void remote_key_that_is_stale(void)
 {
+	const unsigned int lane = RMSG_PRIORITY_DEFAULT - RMSG_PRIORITY_LOW;
 	struct rogue rogue;
 	uint32_t key;
 
@@ -138,8 +148,8 @@ static void remote_key_that_is_stale(void)
 	/* A peer that acknowledges without reading does not keep the key either. */
 	rogue = rogue_join();
 	key = open_window(rogue.out, rogue.victim);
-	wire_put_record(rogue_begin(&rogue), WIRE_ACK, RMSG_PRIORITY_DEFAULT - RMSG_PRIORITY_LOW, 0,
-			1);
+	wire_put_record(rogue_begin(&rogue), WIRE_ACK, lane, 0,
+			rogue.victim->session.out[lane].whole);
 	rogue_send(&rogue);
 	await(acknowledged == offered);
 	check_refused(&rogue, IBV_WR_RDMA_READ, key, region->bytes);
