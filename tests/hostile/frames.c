@@ -222,6 +222,31 @@ static void stalled_message_that_trickles(void)
 	check_expelled(&rogue, RMSG_CAUSE_SILENT, "stalled 3 times");
 }
 
+/* A 32nd of it is 32 KiB, and 48,000 bytes come in each interval. */
+static void stalled_message_is_not_one_that_keeps_pace(void)
+{
+	const struct in_lane *lane;
+	struct rogue rogue;
+	uint64_t due;
+
+	scene_begin(THROTTLE);
+	rogue = rogue_join();
+	lane = &rogue.victim->session.in[QUIET_LANE];
+	take_the_throttle(&rogue);
+	stream_send(scene.neighbour.out, 1, 100 * KIB);
+	await(scene.server->messenger->throttle->waiting);
+	due = stage_now();
+	for (uint32_t sent = 8000; sent <= 30 * 8000; sent += 8000) {
+		rogue_send_record(&rogue, WIRE_FRAGMENT, 8000, 0);
+		await(lane->offset == sent || !lane->partial);
+		check(lane->partial);
+		due += KEEPALIVE_INTERVAL / 6;
+		pass_time(due - MIN(due, stage_now()));
+	}
+	stream_call(rogue.out, rmsg_connection_mark_down);
+	check_neighbour();
+}
+
 const struct scenario frame_scenarios[] = {
 	SCENARIO(frames_with_false_records),
 	SCENARIO(frames_out_of_order),
@@ -231,5 +256,6 @@ const struct scenario frame_scenarios[] = {
 	ON_RDMA(frames_without_credits),
 	ON_RDMA(frames_with_false_headers),
 	SCENARIO(stalled_message_that_trickles),
+	SCENARIO(stalled_message_is_not_one_that_keeps_pace),
 	{ 0 },
 };
