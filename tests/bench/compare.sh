@@ -13,7 +13,7 @@ more_usage="
   --sizes LIST           default: 64,512,4K,64K,1M
   --programs LIST        default: all that suit the transport, of
                            rmsg, rmsg-crc, rmsg-unpacked, ucx, ucx-tag,
-                           perftest, perftest-read (RDMA) and sockperf (TCP)
+                           perftest, perftest-read (RDMA) and sockperf, sockperf-spin (TCP)
   --rounds N             the median of this many is reported
   --set 'OPTION...'      more options for both ends of rmsg"
 
@@ -32,7 +32,7 @@ parse_options() {
 
 prepare() {
 	local known="perftest perftest-read ucx ucx-tag rmsg rmsg-crc rmsg-unpacked"
-	[[ $transport == rdma ]] || known="sockperf ucx ucx-tag rmsg rmsg-crc rmsg-unpacked"
+	[[ $transport == rdma ]] || known="sockperf sockperf-spin ucx ucx-tag rmsg rmsg-crc rmsg-unpacked"
 	IFS=', ' read -ra programs <<<"${given[programs]:-$known}"
 	check_list programs "$known" "${programs[@]}"
 	build_targets rmsg_command

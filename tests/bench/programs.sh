@@ -86,6 +86,7 @@ take_ucx() {
 
 take_sockperf() {
 	local where=(--tcp --ip "$server_address" --port "$port" --msg-size "$size")
+	[[ $program == sockperf ]] || where+=(--nonblocked)
 	serve sockperf server "${where[@]}"
 	run_client sockperf ping-pong "${where[@]}" --time 1
 	figure=$(sed -n 's/.*Summary: Latency is \([0-9.]*\) usec.*/\1/p' "$out/client.log")
@@ -115,7 +116,7 @@ is_meaningful() {
 	case $program in
 	perftest-read) [[ $measure == stream ]] && ((size >= 4096)) ;;
 	rmsg-unpacked) [[ $measure == stream ]] && ((size < 4096)) ;;
-	sockperf) [[ $measure == latency ]] && ((size >= 14 && size <= 65536)) ;;
+	sockperf*) [[ $measure == latency ]] && ((size >= 14 && size <= 65536)) ;;
 	esac
 }
 
@@ -124,7 +125,7 @@ choose_count() {
 	local most=1000 bytes=$((8 << 20))
 	[[ $measure == latency ]] || most=4000 bytes=$((32 << 20))
 	# Packed, that many would be only a few frames.
-	[[ $measure != stream || ! $program =~ ^rmsg(-crc)?$ ]] || most=100000
+	[[ $measure != stream || ! $program =~ ^rmsg(-crc)?$ ]] || ((size >= 4096)) || most=100000
 	count=$((bytes / size))
 	count=$(((count > most ? most : count < 8 ? 8 : count) * effort))
 	warmup=$((count < 80 ? 10 : count / 8))

@@ -4,7 +4,8 @@
 # run_live ARG...: its result as a line of JSON, with the transport's name.
 run_live() {
 	local result
-	result=$("${live[@]}" "$@" ms_type "$on" ms_async_rdma_polling_us 0 ms_send_queue_bytes 1Gi) &&
+	result=$("${live[@]}" "$@" ms_type "$on" ms_async_rdma_polling_us 0 ms_tcp_polling_us 0 \
+		ms_send_queue_bytes 1Gi) &&
 		jq -c --arg on "$on" '{$on} + .' <<<"$result"
 }
 
