@@ -136,7 +136,7 @@ static void *run(void *arg)
 
 		if (driver->quit)
 			return NULL;
-		if (sleep && loop_expects_tcp(driver->loop))
+		if (sleep && loop_stays_awake(driver->loop))
 			sleep = 0;
 		if (sleep > 0)
 			wake_after(driver, (uint64_t)sleep);

@@ -308,11 +308,16 @@ static bool keeps_spinning(struct loop *loop)
 	return loop_now(loop) < loop->spin_until;
 }
 
-bool loop_expects_tcp(struct loop *loop)
+bool loop_stays_awake(struct loop *loop)
 {
-	if (loop->tcp_spin_until && loop_read_clock(loop) >= loop->tcp_spin_until)
-		loop->tcp_spin_until = 0;
-	return loop->tcp_spin_until;
+	uint64_t polling = settings_peek(loop->runtime->settings.tcp_polling);
+
+	if (!loop->tcp_message_at || loop_read_clock(loop) - loop->tcp_message_at >= polling) {
+		loop->tcp_message_at = 0;
+		return false;
+	}
+	atomic_store_explicit(&loop->asleep, false, memory_order_relaxed);
+	return true;
 }
 
 static int64_t time_to_sleep(struct loop *loop)
@@ -357,8 +362,7 @@ int64_t loop_prepare(struct loop *loop)
 	run_tasks(loop);
 	sleep = time_to_sleep(loop);
 	if (loop->used_tcp && loop->busy)
-		loop->tcp_spin_until =
-			loop_now(loop) + settings_peek(loop->runtime->settings.tcp_polling);
+		loop->tcp_message_at = loop_now(loop);
 	loop->busy = loop->used_tcp = false;
 	loop->scheduled = false;
 	leave(loop);

@@ -76,7 +76,8 @@ struct loop {
 	bool busy;
 	bool used_tcp;
 	uint64_t spin_until;
-	uint64_t tcp_spin_until;
+	/* When a message last crossed a TCP link, or 0 if that was too long ago to matter. */
+	uint64_t tcp_message_at;
 	uint64_t random;
 	struct cds_list_head tasks;
 	struct cds_list_head pollers;
@@ -123,8 +124,8 @@ static inline void loop_note_traffic(struct loop *loop)
 	loop->busy = true;
 }
 
-/* Whether a message crossed a TCP link within the last ms_tcp_polling_us. Between turns. */
-bool loop_expects_tcp(struct loop *loop);
+/* After a turn: true, and no sleep must follow, if TCP had a message within ms_tcp_polling_us. */
+bool loop_stays_awake(struct loop *loop);
 
 void loop_schedule(struct loop *loop);
 

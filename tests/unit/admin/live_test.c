@@ -87,8 +87,7 @@ static void a_message_on_tcp_starts_a_spin_that_ends(void **state)
 	assert_int_equal(send_one(pair->connection), 0);
 	await(clock() - start > CLOCKS_PER_SEC / 2);
 	set(pair->server, "ms_tcp_polling_us", "100");
-	assert_int_equal(send_one(pair->connection), 0);
-	await(pair->server->received == 2 && rests_during_a_nap());
+	await(rests_during_a_nap());
 }
 
 static void injection_starts_and_a_shorter_backoff_cuts_the_wait(void **state)
