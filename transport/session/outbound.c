@@ -196,8 +196,9 @@ static enum wire_exposure put_offer(struct session *session, struct out_lane *la
 	enum wire_exposure exposure;
 	struct wire_remote remote;
 
+	/* A replay may be acknowledged unread, and closing its window then would cost the link. */
 	if (!session->offers || here > SESSION_OFFER_HEAD_MAX ||
-	    (!was_open && lane->offers == WIRE_OFFERS_PER_LANE))
+	    (!was_open && (lane->offers == WIRE_OFFERS_PER_LANE || lane->next < lane->whole)))
 		return WIRE_EXPOSURE_REFUSED;
 	if (!wire_fits(frame, here + WIRE_OFFER_SIZE - WIRE_MESSAGE_SIZE))
 		return WIRE_EXPOSURE_LATER;

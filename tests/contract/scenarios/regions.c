@@ -108,6 +108,28 @@ static void a_region_is_released_after_its_sends(void)
 		check_at_least(read, 20 * SIZE);
 }
 
+/* After a move it may already have been delivered, and a window left unread would cost the link. */
+static void a_replay_opens_no_window(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, NULL);
+	struct rmsg_region *region = begin(&pair);
+	uint64_t received;
+
+	for (unsigned int tid = 0; tid < 4; tid++) {
+		send_from(&pair, region, tid);
+		await(ledger.completed > tid);
+		linger();
+	}
+	received = node_counter(pair.server, "bytes_received");
+	node_hold(pair.server);
+	send_from(&pair, region, 4);
+	fall_silent(pair.server, pair.client);
+	node_release(pair.server);
+	await(ledger.completed == 5);
+	check_at_least(node_counter(pair.server, "bytes_received") - received, SIZE);
+	as(pair.client, rmsg_region_release(region));
+}
+
 static void a_region_is_kept_for_data_too_small_to_be_read(void)
 {
 	const struct pair pair = start_pair(LOSSLESS, "ms_async_rdma_zero_copy_bytes=1M");
@@ -206,6 +228,7 @@ static void pooled_buffers_are_reused_and_given_back(void)
 const struct scenario region_scenarios[] = {
 	SCENARIO(a_region_is_released_after_its_sends),
 	SCENARIO(a_region_is_kept_for_data_too_small_to_be_read),
+	SCENARIO(a_replay_opens_no_window),
 	SCENARIO(data_must_lie_in_its_region),
 	SCENARIO(the_receiver_chooses_the_buffer),
 	SCENARIO(pooled_buffers_are_reused_and_given_back),
