@@ -1,6 +1,7 @@
 /* Stalled handshakes that have used something up. Peers keep their links, and a newcomer gets in.
  */
 #include "tests/hostile/raw.h"
+#include "transport/secure/proof.h"
 
 #define LONG_TIMEOUT "ms_connection_ready_timeout=200"
 #define TENTH_OF_TIMEOUT (20 * SECONDS)
@@ -60,6 +61,68 @@ static void shortage_of_handshakes(void)
 static void shortage_of_handshakes_at_the_door(void)
 {
 	stall_in_the_only_place(STALL_AT_ONCE);
+}
+
+/* Says that there is another key to try, and waits to be asked for it. */
+static void offer_next_key(struct raw *raw, struct proof *proof)
+{
+	const size_t heard = raw->len;
+	uint8_t flight[WIRE_FLIGHT_MAX];
+	uint8_t bytes[RMSG_FRAME_MIN];
+	struct wire_writer frame;
+	uint8_t prefix[8];
+	size_t len;
+
+	check_equal(proof_dial(proof), PROOF_CONTINUE);
+	len = proof_flight(proof, flight, sizeof(flight));
+	wire_begin(&frame, bytes, sizeof(bytes));
+	wire_put_record(&frame, WIRE_PROOF, 0, (uint32_t)len, 1);
+	memcpy(wire_put_payload(&frame, len), flight, len);
+	len = wire_end(&frame, 0, WIRE_CHECK_ALL);
+	put32(prefix, (uint32_t)len);
+	put32(prefix + 4, ~(uint32_t)len);
+	raw_say(raw, prefix, sizeof(prefix));
+	raw_say(raw, bytes, len);
+	await(raw_has_heard(raw, heard + 1) || raw->ended);
+	check(!raw->ended);
+}
+
+static void pass_time_in_shortage(uint64_t time)
+{
+	patience_note_shortage(scene.server->messenger->site.runtime);
+	pass_time(time);
+}
+
+/* A dialler on a slow path, whose keys are newer than the listener's, takes many round trips. */
+static void shortage_spares_tls_that_advances(void)
+{
+	const uint64_t round_trip = TENTH_OF_TIMEOUT * 6 / 10;
+	struct keys keys = { 0 };
+	struct proof *proof;
+	SSL_CTX *tls;
+
+	scene.server = start_server(LOSSY, LONG_TIMEOUT " ms_psk_file=key");
+	scene.den = start_client(LOSSY, "");
+	while (keys.count < KEYS_MAX)
+		check_ok(keys_add_new(&keys));
+	check_ok(proof_configure(&tls, NULL));
+	proof = proof_create(tls, &keys, true);
+	raw_stall(raws, STALL_AFTER_THE_GREETING);
+	await(raw_has_heard(raws, LINK_GREETING_SIZE));
+	for (int i = 1; i < KEYS_MAX; i++) {
+		pass_time_in_shortage(round_trip);
+		offer_next_key(raws, proof);
+	}
+	pass_time_in_shortage(round_trip);
+	check_equal(server_handshakes(), 1);
+
+	for (int i = 0; i < 4; i++)
+		pass_time_in_shortage(round_trip);
+	await(raw_has_ended(raws));
+	check_contains(scene.server->log, PATIENCE_WORDS);
+	raw_close(raws);
+	proof_destroy(proof);
+	SSL_CTX_free(tls);
 }
 
 static void stall_until_refused(const char *words)
@@ -163,7 +226,13 @@ static void shortage_of_send_buffers(void)
 }
 
 const struct scenario shortage_scenarios[] = {
-	SCENARIO(shortage_of_handshakes),	  SCENARIO(shortage_of_handshakes_at_the_door),
-	ON_RDMA(shortage_under_the_memory_limit), ON_RDMA(shortage_of_lockable_memory),
-	ON_RDMA(shortage_of_send_buffers),	  { 0 },
+	SCENARIO(shortage_of_handshakes),
+	SCENARIO(shortage_of_handshakes_at_the_door),
+	{ .name = "shortage_spares_tls_that_advances",
+	  .run = shortage_spares_tls_that_advances,
+	  .transport = "tcp" },
+	ON_RDMA(shortage_under_the_memory_limit),
+	ON_RDMA(shortage_of_lockable_memory),
+	ON_RDMA(shortage_of_send_buffers),
+	{ 0 },
 };

@@ -150,6 +150,8 @@ void prove_take(struct channel *channel, const struct wire_record *record)
 	}
 	if (!has_proof(channel))
 		return;
+	/* A stranger cannot keep its place this way for long: its tries are counted. */
+	channel->link.patience.advanced = true;
 	switch (proof_take(channel->proof, record->payload, record->arg)) {
 	case PROOF_FAILED:
 		give_up(channel);
