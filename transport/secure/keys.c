@@ -29,12 +29,21 @@ static char *put_hex(char *text, const uint8_t *bytes, size_t len)
 	return text;
 }
 
+/*
+ * Every use of OpenSSL here begins with reading or making a key. Left to itself, it would free its
+ * state in exit(), under workers that still run and contexts that have yet to be destroyed.
+ */
+static bool start_openssl(void)
+{
+	return OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
+}
+
 static int name_key(struct key *key)
 {
 	uint8_t digest[EVP_MAX_MD_SIZE];
 
-	if (!HMAC(EVP_sha256(), key->secret, KEY_SIZE, (const uint8_t *)ID_LABEL, strlen(ID_LABEL),
-		  digest, NULL))
+	if (!start_openssl() || !HMAC(EVP_sha256(), key->secret, KEY_SIZE,
+				      (const uint8_t *)ID_LABEL, strlen(ID_LABEL), digest, NULL))
 		return -EIO;
 	*put_hex(key->id, digest, KEY_ID_LEN / 2) = '\0';
 	return 0;
@@ -145,6 +154,8 @@ int keys_add_new(struct keys *keys)
 {
 	if (keys->count == KEYS_MAX)
 		return -ENOSPC;
+	if (!start_openssl())
+		return -EIO;
 	memmove(keys->key + 1, keys->key, keys->count++ * sizeof(*keys->key));
 	return RAND_priv_bytes(keys->key->secret, KEY_SIZE) == 1 ? name_key(keys->key) : -EIO;
 }
