@@ -1,5 +1,5 @@
 # scripts/test also runs these under ThreadSanitizer.
-add_executable(threads chaos.c daemon.c main.c stream.c waiting.c)
+add_executable(threads chaos.c daemon.c keys.c main.c stream.c waiting.c)
 target_include_directories(threads PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(threads PRIVATE rmsg::rmsg PkgConfig::RMSG_CORE Threads::Threads)
 rmsg_strict(threads)
@@ -10,3 +10,5 @@ foreach(test stream chaos waiting)
     set_tests_properties(threads.${test}.${way} PROPERTIES LABELS threads TIMEOUT 300)
   endforeach()
 endforeach()
+add_test(NAME threads.keys.workers COMMAND threads keys workers)
+set_tests_properties(threads.keys.workers PROPERTIES LABELS threads TIMEOUT 300)

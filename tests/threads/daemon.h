@@ -66,6 +66,7 @@ void pattern_check(const struct rmsg_message *message);
 
 void test_stream(const struct setting *setting);
 void test_chaos(const struct setting *setting);
+void test_keys(const struct setting *setting);
 void test_waiting(const struct setting *setting);
 
 #endif

@@ -10,6 +10,8 @@ static test_fn find_test(const char *name)
 		return test_stream;
 	if (!strcmp(name, "chaos"))
 		return test_chaos;
+	if (!strcmp(name, "keys"))
+		return test_keys;
 	return !strcmp(name, "waiting") ? test_waiting : NULL;
 }
 
@@ -22,7 +24,7 @@ int main(int argc, char **argv)
 	if ((argc != 3 && argc != 5) || !find_test(argv[1]) ||
 	    (strcmp(argv[2], "workers") != 0 && strcmp(argv[2], "event_base") != 0)) {
 		fprintf(stderr,
-			"usage: %s stream|chaos|waiting workers|event_base [RDMA_ADDRESS "
+			"usage: %s stream|chaos|waiting|keys workers|event_base [RDMA_ADDRESS "
 			"RDMA_ADDRESS]\n"
 			"With THREADS_TRACE set, the log is shown.\n",
 			argv[0]);

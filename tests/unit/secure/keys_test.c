@@ -110,6 +110,23 @@ static void rotating_loses_no_key(void **state __attribute__((unused)))
 	assert_int_equal(unlink("key") || unlink("link"), 0);
 }
 
+static void root_leaves_the_file_to_its_owner(void **state __attribute__((unused)))
+{
+	struct stat status;
+
+	assert_int_equal(rmsg_key_file_create("key", &error), 0);
+	/* Only root can give a file away. */
+	if (chown("key", 167, 168)) {
+		assert_int_equal(unlink("key"), 0);
+		skip();
+	}
+	assert_int_equal(rmsg_key_file_rotate("key", &error), 0);
+	assert_int_equal(rmsg_key_file_retire("key", &error), 0);
+	assert_int_equal(stat("key", &status) || unlink("key"), 0);
+	assert_int_equal(status.st_uid, 167);
+	assert_int_equal(status.st_gid, 168);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -117,6 +134,7 @@ int main(void)
 		cmocka_unit_test(bad_text_is_refused_and_never_quoted),
 		cmocka_unit_test(only_a_private_regular_file_will_do),
 		cmocka_unit_test(rotating_loses_no_key),
+		cmocka_unit_test(root_leaves_the_file_to_its_owner),
 	};
 
 	return cmocka_run_group_tests(tests, enter_folder, leave_folder);

@@ -118,6 +118,65 @@ static void a_recorded_listener_convinces_nobody(void **state __attribute__((unu
 	proof_destroy(listener);
 }
 
+/* An ordinary TLS server, which ignores the key and shows a certificate that it signed itself. */
+static SSL *certified_listener(X509 *certificate)
+{
+	EVP_PKEY *pair = EVP_PKEY_Q_keygen(NULL, NULL, "ED25519");
+	SSL_CTX *context = SSL_CTX_new(TLS_method());
+	SSL *ssl = SSL_new(context);
+
+	assert_true(X509_gmtime_adj(X509_getm_notBefore(certificate), -3600) &&
+		    X509_gmtime_adj(X509_getm_notAfter(certificate), 3600) &&
+		    X509_set_pubkey(certificate, pair) && X509_sign(certificate, pair, NULL) &&
+		    SSL_use_cert_and_key(ssl, certificate, pair, NULL, 1));
+	SSL_set_bio(ssl, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+	SSL_set_accept_state(ssl);
+	SSL_CTX_free(context);
+	EVP_PKEY_free(pair);
+	return ssl;
+}
+
+static void check_certificate_fails(bool trusted, const char *words)
+{
+	X509 *certificate = X509_new();
+	SSL *listener = certified_listener(certificate);
+	uint8_t flight[2000];
+	struct proof *dialler;
+	SSL_CTX *own;
+	int len;
+
+	assert_int_equal(proof_configure(&own, NULL), 0);
+	if (trusted)
+		assert_true(X509_STORE_add_cert(SSL_CTX_get_cert_store(own), certificate));
+	dialler = proof_create(own, &keys, true);
+	assert_int_equal(proof_dial(dialler), PROOF_CONTINUE);
+	len = (int)proof_flight(dialler, flight, sizeof(flight));
+	assert_int_equal(BIO_write(SSL_get_rbio(listener), flight, len), len);
+	assert_int_equal(SSL_get_error(listener, SSL_do_handshake(listener)), SSL_ERROR_WANT_READ);
+	len = BIO_read(SSL_get_wbio(listener), flight, sizeof(flight));
+	assert_int_equal(proof_take(dialler, flight, (size_t)len), PROOF_FAILED);
+	assert_contains(proof_fault(dialler), words);
+	proof_destroy(dialler);
+	SSL_CTX_free(own);
+	SSL_free(listener);
+	X509_free(certificate);
+}
+
+static void a_certificate_is_no_key(void **state __attribute__((unused)))
+{
+	check_certificate_fails(false, "certificate verify failed");
+	check_certificate_fails(true, "it used no key");
+}
+
+static void a_dialler_is_not_answered_by_its_echo(void **state __attribute__((unused)))
+{
+	struct proof *dialler = proof_create(tls, &keys, true);
+
+	assert_int_equal(proof_dial(dialler), PROOF_CONTINUE);
+	assert_int_equal(pass(dialler, dialler), PROOF_FAILED);
+	proof_destroy(dialler);
+}
+
 static void part_of_a_flight_is_not_kept(void **state __attribute__((unused)))
 {
 	/* A record with the start of a ClientHello that claims 100,000 bytes. */
@@ -201,6 +260,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_id_without_the_key_is_nothing),
 		cmocka_unit_test(a_recorded_listener_convinces_nobody),
+		cmocka_unit_test(a_certificate_is_no_key),
+		cmocka_unit_test(a_dialler_is_not_answered_by_its_echo),
 		cmocka_unit_test(part_of_a_flight_is_not_kept),
 		cmocka_unit_test(a_frame_is_good_in_one_place_only),
 		cmocka_unit_test(every_bit_is_guarded),
