@@ -88,11 +88,11 @@ test_a_healthy_host_passes_every_check() {
 	healthy
 	expect loopback unknown 'saved tree'
 	assert_json '[.checks[] | select(.status == "ok").name] == ["device", "access", "port", "gid",
-		"gid_idx", "mtu", "arp", "priority", "counters", "pcie", "pcie_bridge", "numa",
+		"gid_idx", "mtu", "arp", "priority", "counters", "pcie", "pcie_bridge", "numa", "key",
 		"descriptors", "connections", "memlock", "huge_pages", "governor"]'
 	run 0 doctor --sysfs tree -c ceph.conf
 	assert_out_has 'ok       gid             198.51.100.1 at index 5 of nic0, RoCE v2, on e0.20'
-	assert_out_has '17 ok, 0 warned, 0 failed, 1 unknown'
+	assert_out_has '18 ok, 0 warned, 0 failed, 1 unknown'
 	assert_quiet
 }
 
