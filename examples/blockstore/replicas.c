@@ -16,14 +16,16 @@ static void on_replicated(void *arg, const struct rmsg_message *reply, enum rmsg
 
 /*
  * The replicas read large data straight from the buffer that it arrived in. There is no timeout: a
- * write waits for as long as its replica answers heartbeats.
+ * write waits for as long as its replica answers heartbeats. Only the first session will do: in a
+ * later one, a flush could succeed on a replica that has lost the writes before it.
  */
 void replicas_forward(struct op *op)
 {
 	struct osd *osd = op->osd;
 	struct rmsg_outgoing copy = { .size = sizeof(copy),
 				      .type = rmsg_message_type(op->request),
-				      .region = rmsg_message_region(op->request) };
+				      .region = rmsg_message_region(op->request),
+				      .session = 1 };
 
 	copy.front = rmsg_message_front(op->request, &copy.front_len);
 	copy.data = rmsg_message_data(op->request, &copy.data_len);
@@ -34,7 +36,8 @@ void replicas_forward(struct op *op)
 		code = room_request(&osd->room, osd->replicas[i].connection, &copy, 0,
 				    on_replicated, op);
 		if (code) {
-			store_degrade(osd, "sending to a replica", strerror(-code));
+			store_degrade(osd, "sending to a replica",
+				      code == -ESTALE ? "its session has ended" : strerror(-code));
 			op_finish(op, EIO);
 		}
 	}
@@ -72,6 +75,12 @@ static void on_remote_reset(void *arg, struct rmsg_connection *connection)
 	store_degrade(arg, rmsg_connection_peer_name(connection), "it restarted");
 }
 
+/* A restart would now go unnoticed. */
+static void on_reset(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause)
+{
+	store_degrade(arg, rmsg_connection_peer_name(connection), rmsg_cause_name(cause));
+}
+
 static void on_writable(void *arg, struct rmsg_connection *connection)
 {
 	(void)connection;
@@ -86,6 +95,7 @@ static void on_closed(void *arg, struct rmsg_connection *connection, enum rmsg_c
 
 const struct rmsg_dispatcher replicas_dispatcher = {
 	.size = sizeof(replicas_dispatcher),
+	.reset = on_reset,
 	.remote_reset = on_remote_reset,
 	.writable = on_writable,
 	.closed = on_closed,

@@ -144,6 +144,34 @@ test_a_restarted_replica_stops_writes() {
 	assert_identical
 }
 
+# No heartbeat times out, since each ends with its session first; and no later restart would show.
+test_an_expired_session_stops_writes() {
+	configure
+	start_osd osd.1
+	start_osd osd.0 --ms_session_timeout 1
+	await grep -q 'osd.1 at .* open over' osd.0.err
+	stop osd.1
+	await grep -q 'osd.1: expired.*writes are refused' osd.0.err
+	stop osd.0
+}
+
+# The first write fills the queue to osd.1, so the second waits across the reset.
+test_a_waiting_write_does_not_reach_a_restarted_replica() {
+	start_all 'ms_send_queue_bytes = 64K'
+	must_drive --rw=write --bs=4k --size=4k
+	signal STOP osd.1
+	spawn first drive --rw=write --bs=256k --offset=1M --size=256k
+	await counts client.nbd '.bytes_sent > 256 * 1024'
+	spawn second drive --rw=write --bs=256k --offset=2M --size=256k
+	await counts client.nbd '.bytes_sent > 512 * 1024 and .messages_acknowledged == .messages_received + 2'
+	signal KILL osd.1
+	finish osd.1 137
+	start_osd osd.1
+	finish first 1
+	finish second 1
+	stop_all osd.0 osd.1 osd.2
+}
+
 # refused TEXT ARG...
 refused() {
 	spawn refused "$OSD" "${@:2}" -c ceph.conf
