@@ -1,6 +1,6 @@
 # What a release promised to later ones. scripts/baseline writes the files that these tests read.
 add_executable(compat_records records_test.c)
-add_executable(compat_replay replay_test.c conversation.c)
+add_executable(compat_replay replay_test.c conversation.c keyed.c)
 foreach(target compat_records compat_replay)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${target} PRIVATE -Wall)

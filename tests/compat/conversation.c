@@ -92,7 +92,8 @@ static void await(sem_t *semaphore)
 	assert_int_equal(sem_timedwait(semaphore, &limit), 0);
 }
 
-static struct rmsg_conf *configure(const char *name, const char *keepalive, const char *key_file)
+static struct rmsg_conf *configure(const char *name, const char *keepalive,
+				   const struct conversation *conversation)
 {
 	const char *const options[][2] = {
 		{ "ms_type", "async+posix" },
@@ -101,7 +102,8 @@ static struct rmsg_conf *configure(const char *name, const char *keepalive, cons
 		{ "ms_connection_ready_timeout", "600" },
 		{ "ms_keepalive_timeout", "6000" },
 		{ "ms_keepalive_interval", keepalive },
-		{ "ms_psk_file", key_file ? key_file : "" },
+		{ "ms_psk_file", conversation->key_file ? conversation->key_file : "" },
+		{ "ms_secure", conversation->secure ? "true" : "false" },
 	};
 	struct rmsg_conf *conf;
 
@@ -141,8 +143,8 @@ void end_finish(struct end *end)
 void listener_begin(struct end *listener, const struct conversation *conversation)
 {
 	fill_pattern();
-	end_create(listener, configure("osd.1", "600", conversation->key_file),
-		   conversation->listener, (struct rmsg_dispatcher){ .message = answer });
+	end_create(listener, configure("osd.1", "600", conversation), conversation->listener,
+		   (struct rmsg_dispatcher){ .message = answer });
 	assert_int_equal(rmsg_messenger_bind(listener->messenger, "127.0.0.1", NULL), 0);
 	assert_int_equal(rmsg_messenger_start(listener->messenger, NULL), 0);
 }
@@ -294,8 +296,8 @@ void conversation_record(const struct conversation *conversation)
 	listener_begin(&listener, conversation);
 	open_relay(&listener, text);
 	assert_int_equal(pthread_create(&thread, NULL, run_relay, NULL), 0);
-	end_create(&dialler, configure("client.7", "0.2", conversation->key_file),
-		   conversation->dialler, (struct rmsg_dispatcher){ .message = on_answer });
+	end_create(&dialler, configure("client.7", "0.2", conversation), conversation->dialler,
+		   (struct rmsg_dispatcher){ .message = on_answer });
 	assert_int_equal(rmsg_messenger_start(dialler.messenger, NULL), 0);
 	assert_int_equal(rmsg_connect(dialler.messenger, &peer, &connection, NULL), 0);
 	talk(connection);

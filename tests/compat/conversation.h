@@ -18,6 +18,8 @@ struct conversation {
 	enum rmsg_policy listener;
 	/* Optional. */
 	const char *key_file;
+	/* ms_secure. Such a conversation is never recorded: each has keys of its own. */
+	bool secure;
 };
 
 struct end {

@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "tests/compat/keyed.h"
 #include "transport/link/door_greeting.h"
 #include "transport/wire/hello.h"
 
@@ -107,7 +108,7 @@ static int pass_door(struct end *live, const struct conversation *conversation)
 	uint8_t answer[LINK_GREETING_SIZE];
 	int fd;
 
-	if (record)
+	if (record && !conversation->secure)
 		conversation_record(conversation);
 	conversation_load(conversation, "dialler", &dialler);
 	conversation_load(conversation, "listener", &listener);
@@ -220,10 +221,31 @@ static void first_flight_with_a_key(void **state)
 	end_finish(&live);
 }
 
+/* So the rest of it is played by a dialler that is frozen, and carries the recorded hello. */
+static void whole_handshake_with_a_key(void **state)
+{
+	const struct conversation conversation = { "lossless", RMSG_POLICY_LOSSLESS_CLIENT,
+						   RMSG_POLICY_STATEFUL_SERVER, *state, true };
+	const uint8_t *frame = dialler.bytes + LINK_GREETING_SIZE;
+	struct wire_reader reader;
+	struct wire_record first = { 0 };
+	struct wire_hello hello;
+	struct end live;
+	int fd = pass_door(&live, &conversation);
+
+	assert_int_equal(wire_open(&reader, frame + PREFIX_SIZE, get32(frame), WIRE_CHECK_ALL), 0);
+	assert_int_equal(wire_next(&reader, &first), 1);
+	assert_int_equal(wire_hello_read(&hello, first.payload, first.arg), 0);
+	keyed_dial(fd, conversation.key_file, &hello);
+	close(fd);
+	end_finish(&live);
+}
+
 /* git does not keep the mode that a key file must have. */
 static int copy_key(void **state)
 {
-	static char path[] = P_tmpdir "/rmsg-key.XXXXXX";
+	static const char pattern[] = P_tmpdir "/rmsg-key.XXXXXX";
+	static char path[sizeof(pattern)];
 	FILE *file = fopen("rmsg.key", "r");
 	size_t len;
 	int fd;
@@ -232,7 +254,7 @@ static int copy_key(void **state)
 		return -1;
 	len = fread(dialler.bytes, 1, sizeof(dialler.bytes), file);
 	fclose(file);
-	fd = mkstemp(path);
+	fd = mkstemp(memcpy(path, pattern, sizeof(path)));
 	*state = path;
 	return write(fd, dialler.bytes, len) != (ssize_t)len || close(fd);
 }
@@ -249,6 +271,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(lossless),
 		cmocka_unit_test(door_for_rdma),
 		cmocka_unit_test_setup_teardown(first_flight_with_a_key, copy_key, remove_key),
+		cmocka_unit_test_setup_teardown(whole_handshake_with_a_key, copy_key, remove_key),
 	};
 
 	record = recording_wanted(argc, argv);
