@@ -329,6 +329,7 @@ static int watch(void *arg, int fd, unsigned int before, unsigned int events)
 
 static void bad_loops(void **state)
 {
+	LATER(struct rmsg_loop_ops) later = { .known = { sizeof(later), watch }, .more = 1 };
 	struct rmsg_loop_ops ops = { .size = sizeof(ops) };
 	struct pollfd waker = { .fd = -1 };
 	struct rmsg_context_attr attr = { .size = sizeof(attr),
@@ -338,6 +339,9 @@ static void bad_loops(void **state)
 
 	(void)state;
 	assert_code(rmsg_context_create(&attr, &looped, NULL), -EINVAL);
+	attr.loop_ops = &later.known;
+	assert_code(rmsg_context_create(&attr, &looped, NULL), -E2BIG);
+	attr.loop_ops = &ops;
 	ops.watch = watch;
 	attr.event_base = (struct event_base *)&waker;
 	assert_code(rmsg_context_create(&attr, &looped, &error), -EINVAL);

@@ -84,16 +84,20 @@ static int make_workers(struct rmsg_context *context)
 static int read_loop(struct rmsg_context *context, const struct rmsg_context_attr *attr,
 		     struct rmsg_error *error)
 {
+	int code;
+
 	context->event_base = attr->event_base;
 	context->loop_arg = attr->loop_arg;
 	if (!attr->loop_ops)
 		return 0;
 	if (attr->event_base)
 		return error_set(error, -EINVAL, "give event_base or loop_ops, not both");
-	if (sized_read(&context->loop_ops, sizeof(context->loop_ops), attr->loop_ops,
-		       SIZED_THROUGH(struct rmsg_loop_ops, schedule)) ||
-	    !context->loop_ops.watch)
-		return error_set(error, -EINVAL, "loop_ops needs its size, and a watch operation");
+	code = sized_read(&context->loop_ops, sizeof(context->loop_ops), attr->loop_ops,
+			  SIZED_THROUGH(struct rmsg_loop_ops, schedule));
+	if (code)
+		return error_set(error, code, SIZED_ADVICE("rmsg_loop_ops"));
+	if (!context->loop_ops.watch)
+		return error_set(error, -EINVAL, "loop_ops needs a watch operation");
 	return 0;
 }
 
