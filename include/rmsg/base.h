@@ -6,7 +6,10 @@
  *
  * A struct that starts with `size` can grow in later releases. Zero it and set `size` to its
  * sizeof; a zero field means the default. Such a struct gives -EINVAL if `size` is too small, and
- * -E2BIG if it sets a field that this release does not know.
+ * -E2BIG if it sets a field that this release does not know. In one that the library lends to
+ * a callback, `size` says which fields the running release has.
+ *
+ * Later releases may add values to an enum, and errors to a call: allow for ones not listed.
  */
 #ifndef RMSG_BASE_H
 #define RMSG_BASE_H

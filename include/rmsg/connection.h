@@ -64,8 +64,9 @@ RMSG_API void rmsg_connection_mark_down(struct rmsg_connection *connection);
 RMSG_API void rmsg_connection_close(struct rmsg_connection *connection);
 
 /*
- * Stops and restarts the `message` callback. The peer's sends wait in its queue, and keepalives go
- * on. Paused from the callback, no further message comes; from another thread, one more may.
+ * Stops and restarts the `message` callback, and replies to rmsg_request(), whose timeouts run on.
+ * The peer's sends wait in its queue, and keepalives go on. Paused from the callback, no further
+ * message comes; from another thread, one more may.
  */
 RMSG_API void rmsg_connection_pause(struct rmsg_connection *connection);
 RMSG_API void rmsg_connection_resume(struct rmsg_connection *connection);
@@ -73,7 +74,10 @@ RMSG_API void rmsg_connection_resume(struct rmsg_connection *connection);
 /* Dials now if the connection is waiting out a backoff or standing by. */
 RMSG_API void rmsg_connection_redial(struct rmsg_connection *connection);
 
-/* Runs `call` on the connection's worker, before `closed`. Errors: -ENOTCONN, -ENOMEM, -ECHILD. */
+/*
+ * Runs `call` once on the connection's worker, before `closed`.
+ * Errors: -EINVAL, -ENOTCONN, -ENOMEM, -ECHILD.
+ */
 RMSG_API int rmsg_connection_call(struct rmsg_connection *connection, rmsg_connection_fn call,
 				  void *arg);
 

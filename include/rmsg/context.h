@@ -60,8 +60,8 @@ RMSG_API int rmsg_context_start(struct rmsg_context *context, struct rmsg_error 
 RMSG_API int rmsg_context_stop(struct rmsg_context *context, rmsg_call_fn stopped, void *arg);
 
 /*
- * Frees the context and its messengers. Connection handles and retained messages stay
- * valid until they are released. Not from a callback. NULL is allowed.
+ * Frees the context and its messengers. Connection handles, retained messages, regions and timers
+ * stay valid until they are released. Not from a callback. NULL is allowed.
  *
  * On its own threads, this stops the context and waits. With the caller's loop, first call
  * rmsg_context_stop() and run the loop until `stopped` has been called.

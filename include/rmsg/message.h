@@ -23,7 +23,7 @@ enum rmsg_priority {
 };
 
 enum rmsg_outcome {
-	/* The peer's dispatcher was given the message. */
+	/* The peer's dispatcher was given it; or, if it is a reply, the peer used or dropped it. */
 	RMSG_ACKNOWLEDGED,
 	/* No byte of it left this process. */
 	RMSG_NEVER_SENT,

@@ -29,7 +29,10 @@ typedef void (*rmsg_reply_fn)(void *arg, const struct rmsg_message *reply,
  *
  * The segments are borrowed until `sent`, which comes before `done` with one exception: a timeout
  * with RMSG_OUTCOME_UNKNOWN, when the request has left but is not yet acknowledged. One that has
- * not begun to leave by its timeout is never sent.
+ * not begun to leave by its timeout is never sent. Memory that `place` chose for the reply is in
+ * use until its `released`, which may come after `done`.
+ *
+ * Replies wait behind a pause or a full throttle. A graceful close does not wait for them.
  *
  * Errors: those of rmsg_send(), and -ENOBUFS (2^20 requests are unfinished on this connection).
  */
