@@ -10,13 +10,13 @@ begin_with_key() {
 	install -m 600 <(printf 'rmsg-keys 1\n%064x\n' 1) key
 }
 
-# capture_run NAME [OPTION...]: whole packets of messages large enough to be read, if they may be.
+# capture_run NAME COUNT [OPTION...]: whole packets of messages large enough to be read, if they may be.
 # Sets $value to how many lines of the capture hold plaintext.
 capture_run() {
 	spawn "$1" tcpdump -Z root --immediate-mode -U -n -s 4300 -B 16384 -i a0 -w "$1.pcap"
 	await 20000 holds "$1.err" "listening on"
-	start_server "${@:2}"
-	pingpong --size 70000 --count 2 --warmup 0 "${@:2}"
+	start_server "${@:3}"
+	pingpong --size 70000 --count "$2" --warmup 0 "${@:3}"
 	await 20000 is_over "$1.pcap" 280000
 	stop server "$1"
 	value=$(LC_ALL=C grep -caP "$PLAINTEXT" "$1.pcap") || true
@@ -29,10 +29,11 @@ is_over() {
 # By rdma_cm; flipped_bits encrypts on a link from the bootstrap.
 case_capture() {
 	begin_with_key
-	capture_run open
+	# The first few are copied, while each end registers its buffers.
+	capture_run open 12
 	assert_at_least "plaintext on an open link" "$value" 2
 	assert_json client.out '.counters.rdma_bytes_read > 0'
-	capture_run secure "${SECURE[@]}" --ms_async_rdma_cm true
+	capture_run secure 2 "${SECURE[@]}" --ms_async_rdma_cm true
 	assert_equal "plaintext with ms_secure" "$value" 0
 	assert_holds client.err "open over RDMA: [^:]*::ffff:[^:]*, encrypted with key"
 	assert_no_rnr rxe_a rxe_b
