@@ -1,7 +1,9 @@
 #!/bin/bash
-# The files in conf/samples. They are only read: nothing here contacts their addresses.
-# shellcheck source=tests/cli/assert.sh
-. "$(dirname "$0")/assert.sh"
+# The files in conf/samples. Nothing here contacts their addresses.
+# shellcheck source=tests/cli/daemons.sh
+. "$(dirname "$0")/daemons.sh"
+
+unset CEPH_ARGS
 
 samples=$HERE/../../conf/samples
 
@@ -46,6 +48,10 @@ check_by_subnet() {
 	assert_selects mlx5_0 5
 	sed -i 's/^mlx5_0/other0/; s/ 5  / 9  /; s/c000:0207 192.0.2.7/c000:0208 192.0.2.8/' listing
 	assert_selects other0 9
+	# A host with no GID in the subnet still starts.
+	start server pingpong --listen 127.0.0.1 -c "$sample" --ms_bind_port_min 32100 --ms_bind_port_max 32200
+	assert_contains "$(address_from server listening)" 127.0.0.1:
+	stop server
 }
 
 check_roce_v2_pfc() {
