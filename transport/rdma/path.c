@@ -133,6 +133,11 @@ static int choose_from(struct rdma_link *rdma, struct rdma_host *host, const str
 	rdma->device = NULL;
 	if (code)
 		return code;
+	if (rdma->row.index > UINT8_MAX)
+		return error_set(error, -ERANGE,
+				 "the GID is at index %u of %s, and a queue pair can use none "
+				 "above 255; give its port fewer addresses",
+				 rdma->row.index, rdma->row.device);
 	code = device_open(host, rdma->row.device, &rdma->device, error);
 	if (code)
 		return code == -ENODEV ? -ESTALE : code;

@@ -81,3 +81,19 @@ case_index_moves_under_a_cluster() {
 	assert_cluster_sound
 	finish_cluster 8
 }
+
+# Verbs gives a queue pair's GID index eight bits, so a larger one would name another row.
+case_an_index_above_255_is_refused() {
+	local host commands=()
+	topology_front
+	for ((host = 1; host <= 256; host++)); do
+		commands+=("addr add 2001:db8::$host/128 dev b0 nodad")
+	done
+	ip_batch "${commands[@]}"
+	await "$PATIENCE_MS" holds /sys/class/infiniband/rxe_b/ports/1/gids/257 ^2001:
+	start_server
+	start_client --ms_async_rdma_device_name rxe_b --ms_async_rdma_gid_idx 257
+	await "$PATIENCE_MS" holds client.err "at index 257 of rxe_b, and a queue pair can use none"
+	crash client
+	stop server
+}
