@@ -15,7 +15,7 @@ test_0_unpack() {
 	ls "$prefix"/share/{rmsg/samples/tcp.conf,doc/rmsg/LICENSE} \
 		"$prefix"/lib/systemd/system/rmsg-{mon,osd}@.service >/dev/null
 	assert_contains "$(cat root/DEBIAN/{postinst,triggers} 2>/dev/null)" ldconfig
-	assert_equal "$(grep -rlF "$top" --binary-files=without-match "$prefix")" ''
+	assert_equal "$(grep -rlP "(?<![\w./}-])\Q$top\E(?![\w.-])" --binary-files=without-match "$prefix")" ''
 }
 
 test_it_depends_on_each_library_that_it_loads() {

@@ -82,18 +82,24 @@ static struct rmsg_region *begin(const struct pair *pair)
 	return region;
 }
 
+/* Sends messages 0 to 3. Each end registers its buffers at their first use, in a job. */
+static void send_until_registered(const struct pair *pair, struct rmsg_region *region)
+{
+	for (unsigned int tid = 0; tid < 4; tid++) {
+		send_from(pair, region, tid);
+		await(ledger.completed > tid);
+		linger();
+		await(!node_counter(pair->client, "jobs") && !node_counter(pair->server, "jobs"));
+	}
+}
+
 static void a_region_is_released_after_its_sends(void)
 {
 	const struct pair pair = start_pair(LOSSLESS, NULL);
 	struct rmsg_region *region = begin(&pair);
 	uint64_t read;
 
-	/* The first ones give both ends the time to register their buffers. */
-	for (unsigned int tid = 0; tid < 4; tid++) {
-		send_from(&pair, region, tid);
-		await(ledger.completed > tid);
-		linger();
-	}
+	send_until_registered(&pair, region);
 	read = node_counter(pair.server, "bytes_received");
 	for (unsigned int tid = 4; tid < 24; tid++)
 		send_from(&pair, region, tid);
@@ -115,11 +121,7 @@ static void a_replay_opens_no_window(void)
 	struct rmsg_region *region = begin(&pair);
 	uint64_t received;
 
-	for (unsigned int tid = 0; tid < 4; tid++) {
-		send_from(&pair, region, tid);
-		await(ledger.completed > tid);
-		linger();
-	}
+	send_until_registered(&pair, region);
 	received = node_counter(pair.server, "bytes_received");
 	node_hold(pair.server);
 	send_from(&pair, region, 4);
@@ -210,11 +212,7 @@ static void pooled_buffers_are_reused_and_given_back(void)
 	as(pair.client, check_ok(rmsg_region_alloc(pair.client->context, 6000, &buffer)));
 	check(rmsg_region_bytes(buffer, NULL) == first);
 	as(pair.client, rmsg_region_release(buffer));
-	for (unsigned int tid = 0; tid < 4; tid++) {
-		send_from(&pair, region, tid);
-		await(ledger.completed > tid);
-		linger();
-	}
+	send_until_registered(&pair, region);
 	if (backend->reads) {
 		const uint64_t busy = node_counter(pair.server, "rdma_pinned_bytes");
 

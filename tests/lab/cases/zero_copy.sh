@@ -44,8 +44,9 @@ case_lost_packets_cost_no_link() {
 	start_server
 	# One in seven of the client's sends (opcode 4), which carry the offers.
 	drop "ip saddr $FRONT.2 udp dport 4791 @th,64,8 4 numgen inc mod 7 == 6"
-	pingpong --lossless --stream --size 64K --count 150
+	pingpong --lossless --stream --size 64K --count 400
 	counter rxe_b completer_retry_err
+	note "$value retransmissions"
 	assert_at_least "the client's retransmissions" "$value" 3
 	assert_json client.out '.reconnects == 0'
 	assert_server ".rdma_bytes_read > 4 * $MIB"

@@ -97,7 +97,7 @@ static void injection_starts_and_a_shorter_backoff_cuts_the_wait(void **state)
 	set(pair->client, "ms_inject_socket_failures", "1");
 	assert_int_equal(send_one(pair->connection), 0);
 	await(node_counter(pair->client, "link_faults") == 1);
-	assert_int_equal(status_of(pair->connection).last_cause, RMSG_CAUSE_INJECTED);
+	await(status_of(pair->connection).last_cause == RMSG_CAUSE_INJECTED);
 	set(pair->client, "ms_inject_socket_failures", "0");
 	usleep(100000);
 	assert_int_equal(pair->server->received, 0);

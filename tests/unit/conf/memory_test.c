@@ -58,28 +58,33 @@ static void a_failed_read_changes_nothing(void **state __attribute__((unused)))
 
 static void a_failed_set_changes_nothing(void **state __attribute__((unused)))
 {
+	int count = 0;
+
 	assert_int_equal(read_text("host = old"), 0);
-	for (int count = 0;; count++) {
+	for (;; count++) {
 		allowed = count;
 		if (ran_through(rmsg_conf_set(conf, "host", "new", &error)))
 			break;
 		assert_value("host", "old");
 	}
+	assert_true(count > 0);
 	assert_value("host", "new");
 }
 
 static void a_failed_load_makes_nothing(void **state __attribute__((unused)))
 {
 	const char *const args[] = { "-c", file_of(text, strlen(text)), "--host=flag", NULL };
+	int count = 0;
 
 	setenv("CEPH_ARGS", "--debug-ms 2 --ms-async-rdma-z", 1);
 	rmsg_conf_destroy(conf);
-	for (int count = 0;; count++) {
+	for (;; count++) {
 		allowed = count;
 		if (ran_through(rmsg_conf_load("osd.3", args, &conf, &error)))
 			break;
 		assert_null(conf);
 	}
+	assert_true(count > 0);
 	assert_value("log_file", "/flag");
 }
 
