@@ -75,7 +75,8 @@ const struct option option_table[] = {
 #define GROUP "Transport"
 	CHOICE("ms_type", "auto", transports,
 	       "The transport. auto is RDMA where both ends can, else TCP. async+rdma never falls "
-	       "back. async+posix is TCP."),
+	       "back. async+posix is TCP. A named device or GID that matches nothing is an error, "
+	       "even under auto."),
 	CHOICE("ms_public_type", "", transports,
 	       "The transport on the public network. Unset, it follows ms_type."),
 	CHOICE("ms_cluster_type", "", transports,
@@ -125,7 +126,8 @@ const struct option option_table[] = {
 	     "A cap on the RDMA MTU, for a path that carries less than the port: 256, 512, 1024, "
 	     "2048 or 4096. 0 is the port's. The smaller end wins, so one end suffices."),
 	BOOL("ms_async_rdma_cm", "false",
-	     "Connect through rdma_cm instead of a TCP bootstrap. Always true on iWARP."),
+	     "Connect through rdma_cm instead of a TCP bootstrap. iWARP needs it, and "
+	     "ms_async_rdma_type = iwarp sets it."),
 	CHOICE("ms_async_rdma_type", "ib", rdma_types, "ib for InfiniBand and RoCE, or iwarp."),
 #undef GROUP
 #define GROUP "RDMA priority"
@@ -148,10 +150,10 @@ const struct option option_table[] = {
 	COUNT("ms_async_rdma_receive_buffers", "32768", 0, INT32_MAX,
 	      "The most receive buffers in the whole context. 0 is no cap."),
 	COUNT("ms_async_rdma_receive_queue_len", "4096", 16, 1 << 24,
-	      "The depth of one shared receive queue."),
+	      "The greatest depth of one shared receive queue."),
 	COUNT("ms_async_rdma_send_queue_len", "32", 8, 1024,
 	      "The most frames in flight on one link, and the most credits that one link may "
-	      "hold."),
+	      "hold. It is rounded down to a power of two."),
 	SIZE("ms_async_rdma_zero_copy_bytes", "65536", 0, INT32_MAX,
 	     "Data of this size or more that lies in a registered region is read by the peer "
 	     "rather than copied. 0 means never."),
@@ -177,7 +179,8 @@ const struct option option_table[] = {
 	SECONDS("ms_connection_ready_timeout", "10", 0.001,
 		"How long a new link may take to open."),
 	SECONDS("ms_connection_idle_timeout", "900", 0,
-		"How long a connection may carry no message before it is closed. 0 is for ever."),
+		"How long a link may carry no message before it is closed; a lossless client's "
+		"never is. 0 is for ever."),
 	SECONDS("ms_keepalive_interval", "2", 0.001,
 		"How often a quiet link is probed. Unset, it is at most a fifth of "
 		"ms_keepalive_timeout."),

@@ -1,8 +1,9 @@
 /*
  * A context: the workers, devices and memory that a daemon's messengers share.
  *
- * A worker is a thread with an event loop. Every callback runs on a worker, never inside the call
- * that caused it, and must not block. The context runs in one of three ways:
+ * A worker is a thread with an event loop. Unless its comment says otherwise, a callback runs on a
+ * worker, never inside the call that caused it, and must not block. The context runs in one of
+ * three ways:
  *
  *   - on its own threads (ms_async_op_threads), the default;
  *   - in the caller's libevent base, whose thread is then the only worker;

@@ -25,7 +25,8 @@ enum rmsg_network {
 
 /*
  * How to treat the peers of one type. A lossy policy meets a lossy one, a lossless client meets a
- * stateful server, and a lossless peer meets its like. Other pairs are rejected, with the reason.
+ * stateful server or its like, and a lossless peer meets its like. Other pairs are rejected, with
+ * the reason.
  */
 enum rmsg_policy {
 	/*
@@ -161,7 +162,8 @@ RMSG_API int rmsg_messenger_bind(struct rmsg_messenger *messenger, const char *a
  * A port that is down is no error: it is logged and waited for. May block briefly.
  *
  * Errors: -ENODEV (the options match no device or GID), -ENOMEM (includes too little lockable
- * memory), -EACCES, -EALREADY, -ENOTCONN (context not started), -ESHUTDOWN, -ECHILD.
+ * memory), -EINVAL or -EADDRNOTAVAIL (the options' address or way to connect), -EACCES, -EALREADY,
+ * -ENOTCONN (context not started), -ESHUTDOWN, -ECHILD.
  */
 RMSG_API int rmsg_messenger_start(struct rmsg_messenger *messenger, struct rmsg_error *error);
 

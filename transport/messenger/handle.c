@@ -342,5 +342,5 @@ int rmsg_connection_get_status(struct rmsg_connection *connection,
 		status.receive_credits = connection->receive_credits;
 	}
 	return sized_write(out, &status, sizeof(status),
-			   SIZED_THROUGH(struct rmsg_connection_status, last_error));
+			   SIZED_THROUGH(struct rmsg_connection_status, key_id));
 }

@@ -182,7 +182,8 @@ int rdma_site_start(struct link_site *site, struct rmsg_error *error)
 		log_write(log, RMSG_LOG_NOTICE, "%susing TCP: this host has no RDMA device",
 			  site->prefix);
 	else
-		log_write(log, RMSG_LOG_WARNING, "%susing TCP: %s", site->prefix, why.text);
+		log_write(log, RMSG_LOG_WARNING, "%susing TCP wherever RDMA fails: %s",
+			  site->prefix, why.text);
 	return 0;
 }
 

@@ -11,10 +11,10 @@
 /* The most rows that one selection considers. */
 #define RDMA_RANK_MAX 16
 
-/* Whether a device raises IBV_EVENT_QP_LAST_WQE_REACHED. Verbs does not say; teardowns show. */
 #define RXE_VENDOR 0xffffff
 #define SIW_VENDOR 0x626d74
 
+/* Whether a device raises IBV_EVENT_QP_LAST_WQE_REACHED. Verbs does not say; teardowns show. */
 enum last_wqe {
 	LAST_WQE_UNKNOWN,
 	LAST_WQE_RAISED,

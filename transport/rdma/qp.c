@@ -8,7 +8,7 @@
 /* Enough for a small message with all of its headers. Devices refuse more than they can do. */
 static const uint32_t inline_sizes[] = { 192, 96, 32, 0 };
 
-/* 4.096 µs << 14 is 67 ms. Seven tries fail a dead path in half a second; 7 would be for ever. */
+/* 4.096 µs << 14 is 67 ms. Six retries fail a dead path in half a second; 7 is for ever. */
 #define ACK_TIMEOUT 14
 #define RETRY_COUNT 6
 /* Credits rule out RNR, but if a peer overruns, the others must not fail meanwhile. 12 is 0.64 ms.
