@@ -165,6 +165,8 @@ test_device_and_access() {
 	rm -r tree/sys/class/infiniband
 	expect device fail 'no RDMA device' --ms-type async+rdma
 	expect device fail 'no RDMA device' --ms-async-rdma-device-name nic0
+	expect device fail 'no RDMA device' --ms-async-rdma-local-gid 198.51.100.0/24
+	expect device fail 'no RDMA device' --ms-async-rdma-gid-idx 3
 	limits 65536 65536
 	expect device warn 'no RDMA device'
 	expect transport ok 'TCP alone' --ms-type async+posix

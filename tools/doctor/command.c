@@ -79,7 +79,9 @@ static bool needs_adapter(const struct rmsg_conf *conf, const struct path *paths
 	for (size_t i = 0; i < count; i++)
 		if (strcmp(transport_of(conf, paths[i].network), "auto") != 0)
 			return true;
-	return !option_empty(conf, "ms_async_rdma_device_name");
+	return !option_empty(conf, "ms_async_rdma_device_name") ||
+	       !option_empty(conf, "ms_async_rdma_local_gid") ||
+	       option_integer(conf, "ms_async_rdma_gid_idx") >= 0;
 }
 
 /* Only OSDs use the cluster network. With no name, the whole host is meant. */
