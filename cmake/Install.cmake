@@ -35,7 +35,7 @@ endforeach()
 
 file(GLOB top_pages *.md)
 install(FILES LICENSE ${top_pages} TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE)
 install(DIRECTORY conf/samples DESTINATION ${CMAKE_INSTALL_DATADIR}/rmsg FILES_MATCHING PATTERN *.conf)
 
 if(RMSG_TOOLS)

@@ -62,7 +62,7 @@ static int list_ports(const struct cli *cli, struct fabric_ports *ports)
 	json_t *list = json_array();
 
 	if (!cli->json)
-		printf("%-14s %-7s %5s  %-6s  %-18s  %s\n", "PORT", "STATE", "GB/S", "LID",
+		printf("%-14s %-7s %5s  %-6s  %-18s  %s\n", "PORT", "STATE", "Gb/s", "LID",
 		       "SUBNET PREFIX", "SUBNET MANAGER");
 	for (struct fabric_port *port = ports->all; port < ports->all + ports->count; port++) {
 		struct fabric_node node = { 0 };
