@@ -77,8 +77,8 @@ move_gid() {
 	skip_events "osd.$1"
 	return_address "rxe$1" "h$1.20" "$address"
 	index=$value
+	await_event "$PATIENCE_MS" "osd.$1" event=link_up network=back "gid_index=$index"
 	await "$PATIENCE_MS" pings_flow "$1" back
-	assert has_event "osd.$1" event=link_up network=back "gid_index=$index"
 	say "osd.$1 followed $address from index ${vacated_index[$address]} to $index," \
 		"and its pings flow again"
 	nap 1500

@@ -100,10 +100,12 @@ take_address() {
 # The kernel reserves a deleted GID's index for as long as a QP refers to it, so the index can come
 # free at any moment: another VLAN goes first, to take it if so.
 return_address() {
-	local _
-	for _ in 1 2 3; do
+	local try
+	for try in 1 2 3; do
 		add_spare_vlan "$1" "$2"
 		pin_neighbours
+		# A cluster may have used the address while it was back at its old index.
+		((try == 1)) || skip_events "${osds[@]}"
 		clock
 		returned_at=$now
 		ip addr add "$3/24" dev "$2"
