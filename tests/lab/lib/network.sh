@@ -54,6 +54,15 @@ add_cable() {
 		"link set $1 up" "link set $2 up"
 }
 
+# keep_order INTERFACE...: as a real cable does. A veth delivers on whichever core sent, so one queue
+# pair's packets can pass each other. Soft-RoCE then repeats reads, even once their key is spent.
+keep_order() {
+	local interface core=0
+	for interface; do
+		echo $((1 << core++ % 2)) >"/sys/class/net/$interface/queues/rx-0/rps_cpus"
+	done
+}
+
 # add_network PREFIX INTERFACE_A INTERFACE_B
 add_network() {
 	ip_batch "addr add $1.1/24 dev $2" "addr add $1.2/24 dev $3"
