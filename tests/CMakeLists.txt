@@ -15,6 +15,12 @@ function(rmsg_unit_test name)
   set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 120)
 endfunction()
 
+# contract_test(NAME COMMAND...): scenarios on the contract suite's stage.
+function(contract_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES LABELS contract TIMEOUT 600)
+endfunction()
+
 # Each folder with a CMakeLists.txt is a suite.
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt unit/*/CMakeLists.txt)
 foreach(suite ${suites})

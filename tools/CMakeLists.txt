@@ -4,6 +4,7 @@ add_executable(rmsg_command
   cli_help.c
   cli_output.c
   conf_command.c
+  conf_help.c
   daemon_command.c
   gid_command.c
   keygen_command.c

@@ -4,8 +4,6 @@
 
 #include "conf_help.h"
 
-#define WRAP_AT 80
-
 enum {
 	FLAG_CHANGED,
 	FLAG_MARKDOWN
@@ -26,15 +24,6 @@ static const char *const source_names[] = {
 	[RMSG_CONF_FILE] = "file",	     [RMSG_CONF_ENVIRONMENT] = "CEPH_ARGS",
 	[RMSG_CONF_CALLER] = "command line",
 };
-
-static int describe(const char *name, struct rmsg_conf_option *option)
-{
-	struct rmsg_error error;
-
-	*option = (struct rmsg_conf_option){ .size = sizeof(*option) };
-	return rmsg_conf_describe(name, option, &error) ? cli_fail(CLI_USAGE, "%s", error.text) :
-							  CLI_OK;
-}
 
 static struct rmsg_conf_origin origin_of(const struct rmsg_conf *conf, const char *name)
 {
@@ -90,7 +79,7 @@ static int get(struct cli *cli)
 
 	if (!cli->args[1])
 		return cli_usage_error(cli, "get needs an option, as in: rmsg conf get ms_type");
-	status = describe(cli->args[1], &option);
+	status = help_describe(cli->args[1], &option);
 	if (!status)
 		status = load_to_read(cli);
 	if (status)
@@ -210,121 +199,6 @@ static int check(struct cli *cli)
 	return valid ? status : CLI_USAGE;
 }
 
-const char *help_value_text(const struct rmsg_conf_option *option, const char *value, char text[32])
-{
-	static const char *const units[] = { "", "K", "M", "G" };
-	size_t unit = 0;
-	int64_t bytes;
-
-	if (strcmp(option->type, "size") != 0 || rmsg_conf_parse_size(value, &bytes))
-		return value;
-	for (; bytes && bytes % 1024 == 0 && unit < 3; unit++)
-		bytes /= 1024;
-	snprintf(text, 32, "%lld%s", (long long)bytes, units[unit]);
-	return text;
-}
-
-void help_print_wrapped(const char *text)
-{
-	while (*text) {
-		size_t len = strnlen(text, WRAP_AT - 4);
-
-		while (text[len] && text[len] != ' ' && len > 1)
-			len--;
-		printf("    %.*s\n", (int)len, text);
-		text += len + (text[len] == ' ');
-	}
-}
-
-static void print_plain(const struct rmsg_conf_option *option, bool heading)
-{
-	char text[32];
-
-	if (heading)
-		printf("== %s ==\n\n", option->group);
-	printf("%s\n    Type: %s%s%s\n    Default: %s\n", option->name, option->type,
-	       *option->allowed ? "; " : "", option->allowed,
-	       *option->default_value ? help_value_text(option, option->default_value, text) :
-					"(empty)");
-	help_print_wrapped(option->help);
-	putchar('\n');
-}
-
-static void print_markdown(const struct rmsg_conf_option *option, bool heading)
-{
-	const char *tick = *option->default_value ? "`" : "";
-	char text[32];
-
-	if (heading)
-		printf("\n### %s\n\n| Option | Type | Default | Meaning |\n|---|---|---|---|\n",
-		       option->group);
-	printf("| `%s` | %s%s%s | %s%s%s | %s |\n", option->name, option->type,
-	       *option->allowed ? ": " : "", option->allowed, tick,
-	       help_value_text(option, option->default_value, text), tick, option->help);
-}
-
-static json_t *option_json(const struct rmsg_conf_option *option)
-{
-	return json_pack("{ss ss ss ss ss ss}", "name", option->name, "group", option->group,
-			 "type", option->type, "default", option->default_value, "allowed",
-			 option->allowed, "help", option->help);
-}
-
-static void print_option(const struct cli *cli, const struct rmsg_conf_option *option, bool heading)
-{
-	if (cli->flags[FLAG_MARKDOWN].on)
-		print_markdown(option, heading);
-	else
-		print_plain(option, heading);
-}
-
-static int help_all(const struct cli *cli)
-{
-	json_t *options = cli->json ? json_array() : NULL;
-	struct rmsg_conf_option option;
-	const char *group = "";
-	const char *name;
-
-	for (size_t i = 0; (name = rmsg_conf_option_name(i)) && !describe(name, &option); i++) {
-		if (cli->json)
-			json_array_append_new(options, option_json(&option));
-		else
-			print_option(cli, &option, strcmp(group, option.group) != 0);
-		group = option.group;
-	}
-	return cli->json ? cli_print_json(json_pack("{so}", "options", options)) : CLI_OK;
-}
-
-static int help_profiles(const struct cli *cli, const struct rmsg_conf_option *option)
-{
-	json_t *document;
-
-	if (cli->json) {
-		document = option_json(option);
-		json_object_set_new(document, "profiles", profiles_json());
-		return cli_print_json(document);
-	}
-	if (!cli->flags[FLAG_MARKDOWN].on)
-		print_plain(option, false);
-	return profiles_print(cli->flags[FLAG_MARKDOWN].on);
-}
-
-static int help(struct cli *cli)
-{
-	struct rmsg_conf_option option;
-
-	if (!cli->args[1])
-		return help_all(cli);
-	if (describe(cli->args[1], &option))
-		return CLI_USAGE;
-	if (!strcmp(option.name, "ms_profile"))
-		return help_profiles(cli, &option);
-	if (cli->json)
-		return cli_print_json(option_json(&option));
-	print_option(cli, &option, cli->flags[FLAG_MARKDOWN].on);
-	return CLI_OK;
-}
-
 static int run(struct cli *cli)
 {
 	const char *action = cli->args[0];
@@ -332,7 +206,7 @@ static int run(struct cli *cli)
 	if (!strcmp(action, "get"))
 		return get(cli);
 	if (!strcmp(action, "help"))
-		return help(cli);
+		return help_print(cli->args[1], cli->json, cli->flags[FLAG_MARKDOWN].on);
 	if (strcmp(action, "check") != 0 && strcmp(action, "show") != 0)
 		return cli_usage_error(cli, "unknown action '%s'; use get, check, show or help",
 				       action);

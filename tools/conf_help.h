@@ -1,4 +1,4 @@
-/* What the parts of `rmsg conf help` share. */
+/* What the parts of `rmsg conf` share. */
 #ifndef TOOLS_CONF_HELP_H
 #define TOOLS_CONF_HELP_H
 
@@ -8,6 +8,12 @@
 
 /* Whether the option was set, or follows from one that was. */
 bool help_is_changed(const struct rmsg_conf *conf, const char *name);
+
+/* conf_help.c. The first two return an exit status. */
+
+int help_describe(const char *name, struct rmsg_conf_option *option);
+/* One option, or with NULL all of them. */
+int help_print(const char *name, bool json, bool markdown);
 /* A canonical value as a person would write it. */
 const char *help_value_text(const struct rmsg_conf_option *option, const char *value,
 			    char text[32]);

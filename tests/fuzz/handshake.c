@@ -10,6 +10,7 @@
 #include "tests/fuzz/records.h"
 #include "tests/sim/sim.h"
 #include "transport/link/door_greeting.h"
+#include "transport/link/socket.h"
 #include "transport/messenger/connection.h"
 #include "transport/rdma/cm.h"
 #include "transport/rdma/offer.h"

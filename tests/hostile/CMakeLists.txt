@@ -13,14 +13,9 @@ foreach(target hostile_scenarios hostile hostile_sim)
   rmsg_strict(${target})
 endforeach()
 
-function(hostile_test name)
-  add_test(NAME hostile.${name} COMMAND ${ARGN})
-  set_tests_properties(hostile.${name} PROPERTIES LABELS contract TIMEOUT 600)
-endfunction()
-
-hostile_test(tcp hostile tcp)
-hostile_test(tcp.secure hostile tcp ms_psk_file=key ms_secure=true frames_ stalled_message)
-hostile_test(sim.mlx5 hostile_sim mlx5)
-hostile_test(sim.rxe-6.1 hostile_sim rxe-6.1 remote_)
-hostile_test(sim.infiniband.rdma_cm
+contract_test(hostile.tcp hostile tcp)
+contract_test(hostile.tcp.secure hostile tcp ms_psk_file=key ms_secure=true frames_ stalled_message)
+contract_test(hostile.sim.mlx5 hostile_sim mlx5)
+contract_test(hostile.sim.rxe-6.1 hostile_sim rxe-6.1 remote_)
+contract_test(hostile.sim.infiniband.rdma_cm
   hostile_sim infiniband ms_async_rdma_cm=true frames_ remote_ stalled_message leftovers)

@@ -1,5 +1,6 @@
 /* Misdeeds on an open link. */
 #include "tests/hostile/rogue.h"
+#include "transport/link/socket.h"
 
 #define THROTTLE "ms_dispatch_throttle_bytes=256K"
 #define KEEPALIVE_INTERVAL (5 * SECONDS)

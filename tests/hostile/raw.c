@@ -1,5 +1,7 @@
 #include "tests/hostile/raw.h"
 
+#include "transport/link/socket.h"
+
 /* No device here has so many. */
 #define UNUSED_QP 0xfabcde
 

@@ -40,25 +40,16 @@ set_tests_properties(sim.device sim.seeds sim.keyed_seeds sim.sweep sim.scale
   PROPERTIES LABELS sim TIMEOUT 600)
 
 # Directed scenarios of devices, fabrics and changes of the network.
-foreach(topic host failover infiniband ends operator)
-  add_executable(test_fabrics_${topic} test_fabrics_${topic}.c test_fabrics_rig.c)
-  target_compile_options(test_fabrics_${topic} PRIVATE -Wall)
-  target_link_libraries(test_fabrics_${topic} PRIVATE rmsg_sim PkgConfig::CMOCKA)
-  add_test(NAME sim.fabrics_${topic} COMMAND test_fabrics_${topic})
-  set_tests_properties(sim.fabrics_${topic} PROPERTIES LABELS sim TIMEOUT 300)
+add_library(sim_rig OBJECT test_fabrics_rig.c)
+target_compile_options(sim_rig PUBLIC -Wall)
+target_link_libraries(sim_rig PUBLIC rmsg_sim PkgConfig::CMOCKA)
+foreach(topic cm fabrics_ends fabrics_failover fabrics_host fabrics_infiniband fabrics_mtu
+              fabrics_operator scale_numa)
+  add_executable(test_${topic} test_${topic}.c)
+  target_link_libraries(test_${topic} PRIVATE sim_rig)
+  add_test(NAME sim.${topic} COMMAND test_${topic})
+  set_tests_properties(sim.${topic} PROPERTIES LABELS sim TIMEOUT 300)
 endforeach()
-
-add_executable(test_scale_numa test_scale_numa.c test_fabrics_rig.c)
-target_compile_options(test_scale_numa PRIVATE -Wall)
-target_link_libraries(test_scale_numa PRIVATE rmsg_sim PkgConfig::CMOCKA)
-add_test(NAME sim.numa COMMAND test_scale_numa)
-set_tests_properties(sim.numa PROPERTIES LABELS sim TIMEOUT 300)
-
-add_executable(test_cm test_cm.c test_fabrics_rig.c)
-target_compile_options(test_cm PRIVATE -Wall)
-target_link_libraries(test_cm PRIVATE rmsg_sim PkgConfig::CMOCKA)
-add_test(NAME sim.cm COMMAND test_cm)
-set_tests_properties(sim.cm PROPERTIES LABELS sim TIMEOUT 300)
 
 # For scripts/bench profiles.
 add_executable(profile_load profile_load.c)

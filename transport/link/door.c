@@ -6,6 +6,7 @@
 
 #include "transport/base/bytes.h"
 #include "transport/link/door_greeting.h"
+#include "transport/link/socket.h"
 
 #define ACCEPTS_PER_TURN 64
 #define LISTENER_PAUSE (100 * MILLISECONDS)

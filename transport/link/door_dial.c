@@ -5,6 +5,7 @@
 #include "common/error.h"
 #include "transport/base/bytes.h"
 #include "transport/link/door_greeting.h"
+#include "transport/link/socket.h"
 
 #define KNOCK_INTERVAL (1250 * MILLISECONDS)
 

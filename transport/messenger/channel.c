@@ -243,7 +243,7 @@ static void on_reconsider(struct rmsg_link *link)
 	struct channel *channel = channel_of(link);
 
 	if (channel->state == CHANNEL_OPEN)
-		dial_reconsider(channel->connection);
+		move_reconsider(channel->connection);
 	else if (channel->dialled)
 		dial_now(channel->connection);
 }

@@ -195,7 +195,7 @@ void connection_open(struct rmsg_connection *connection, struct channel *channel
 	session_join(&connection->session, peer);
 	traffic_start(connection);
 	report_open(connection, peer);
-	dial_finished(connection);
+	move_link_opened(connection);
 }
 
 static void on_expiry(struct timer *timer)

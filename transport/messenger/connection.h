@@ -240,11 +240,11 @@ void dial_attempt_failed(struct rmsg_connection *connection);
 /* move.c: leaving an open link for another. */
 
 /* Whether a candidate that has come up should replace the open link. If not, it is dropped. */
-bool dial_wants_candidate(struct rmsg_connection *connection);
+bool move_wants_candidate(struct rmsg_connection *connection);
 /* A link has opened, by either end's doing. */
-void dial_finished(struct rmsg_connection *connection);
-void dial_reconsider(struct rmsg_connection *connection);
-void dial_host_changed(struct rmsg_connection *connection);
+void move_link_opened(struct rmsg_connection *connection);
+void move_reconsider(struct rmsg_connection *connection);
+void move_host_changed(struct rmsg_connection *connection);
 
 /* greet.c and accept.c: the handshake, at the end that dials and the end that listens. */
 

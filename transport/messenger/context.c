@@ -282,10 +282,7 @@ int rmsg_context_destroy(struct rmsg_context *context)
 		next = at->next;
 		messenger_free(at);
 	}
-	for (struct custom_transport *at = context->transports, *next; at; at = next) {
-		next = at->next;
-		free(at);
-	}
+	transports_free(context);
 	rdma_host_destroy(context->rdma);
 	keyring_destroy(context->runtime.keyring);
 	free(context->workers);
@@ -325,39 +322,6 @@ void rmsg_loop_ready(struct rmsg_context *context, int fd, unsigned int events)
 {
 	if (runs_in_callers_loop(context))
 		loop_ready(context->runtime.loops, fd, events);
-}
-
-const struct custom_transport *context_find_transport(const struct rmsg_context *context,
-						      const char *name)
-{
-	const struct custom_transport *at = context->transports;
-
-	while (at && strcmp(at->name, name) != 0)
-		at = at->next;
-	return at;
-}
-
-int rmsg_transport_register(struct rmsg_context *context, const struct rmsg_transport *transport,
-			    void *arg)
-{
-	struct custom_transport *custom;
-	int code;
-
-	if (context->state != CONTEXT_CREATED)
-		return -EBUSY;
-	custom = malloc(sizeof(*custom));
-	code = custom ? custom_transport_init(custom, transport, arg) : -ENOMEM;
-	if (!code &&
-	    (context_find_transport(context, custom->name) || !strcmp(custom->name, "tcp") ||
-	     !strcmp(custom->name, "rdma") || !strcmp(custom->name, "self")))
-		code = -EEXIST;
-	if (code) {
-		free(custom);
-		return code;
-	}
-	custom->next = context->transports;
-	context->transports = custom;
-	return 0;
 }
 
 void rmsg_log(struct rmsg_context *context, enum rmsg_log_level level, const char *format, ...)

@@ -69,7 +69,7 @@ void context_release(struct rmsg_context *context);
 /* timer.c: lets go of the application's timers, once the worker has ended. */
 void timers_finish(struct worker *worker);
 
-const struct custom_transport *context_find_transport(const struct rmsg_context *context,
-						      const char *name);
+/* transports.c */
+void transports_free(struct rmsg_context *context);
 
 #endif

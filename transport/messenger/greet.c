@@ -24,7 +24,7 @@ uint32_t greet_affinity(const struct rmsg_connection *connection)
 
 void greet_link_up(struct channel *channel)
 {
-	if (!dial_wants_candidate(channel->connection))
+	if (!move_wants_candidate(channel->connection))
 		return;
 	if (channel->state == CHANNEL_PROVING && !channel->connection->to_self)
 		prove_dial(channel);

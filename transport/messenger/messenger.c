@@ -8,7 +8,6 @@
 #include "common/text.h"
 #include "transport/messenger/connection.h"
 #include "transport/rdma/rdma.h"
-#include "transport/tcp/tcp.h"
 
 /* The cluster network is the public one unless it has options of its own. */
 const char *messenger_option(const struct rmsg_messenger *messenger, const char *public_option,
@@ -24,31 +23,6 @@ const char *messenger_option(const struct rmsg_messenger *messenger, const char 
 	if (used)
 		*used = option;
 	return rmsg_conf_get(conf, option);
-}
-
-static int choose_transports(struct rmsg_messenger *messenger, const char *name,
-			     struct rmsg_error *error)
-{
-	struct link_site *site = &messenger->site;
-	const char *type = rmsg_conf_get(
-		site->runtime->conf,
-		messenger->network == RMSG_NETWORK_CLUSTER ? "ms_cluster_type" : "ms_public_type");
-
-	if (name) {
-		messenger->custom = context_find_transport(messenger->context, name);
-		if (!messenger->custom)
-			return error_set(error, -ENOENT,
-					 "no transport \"%s\" has been registered; the built-in "
-					 "ones are chosen by ms_type",
-					 name);
-		site->transports[site->transport_count++] = &messenger->custom->ops;
-		return 0;
-	}
-	if (strcmp(type, "async+posix") != 0)
-		site->transports[site->transport_count++] = rdma_transport(site);
-	if (strcmp(type, "async+rdma") != 0)
-		site->transports[site->transport_count++] = &tcp_link_ops;
-	return 0;
 }
 
 static void stop_shard(struct post *post)
@@ -122,7 +96,7 @@ static int set_up(struct rmsg_messenger *messenger, const struct rmsg_messenger_
 	messenger->cookie = platform_random() >> 2 | 1;
 	site->networks = messenger_option(messenger, "public_network", "cluster_network", NULL);
 	site->offer = accept_offer;
-	code = choose_transports(messenger, attr->transport, error);
+	code = transports_choose(messenger, attr->transport, error);
 	if (!code && allocate(messenger))
 		code = error_set(error, -ENOMEM, "out of memory");
 	return code;
@@ -167,55 +141,11 @@ void messenger_free(struct rmsg_messenger *messenger)
 		listener_close(messenger->listeners[i]);
 		free(messenger->listeners[i]);
 	}
-	for (struct policy *at = messenger->policies, *next; at; at = next) {
-		next = at->next;
-		free(at);
-	}
+	policies_free(messenger);
 	peers_finish(&messenger->peers);
 	throttle_release(messenger->throttle);
 	free(messenger->shards);
 	free(messenger);
-}
-
-int rmsg_messenger_set_policy(struct rmsg_messenger *messenger, const char *peer_type,
-			      enum rmsg_policy policy)
-{
-	struct policy *entry;
-
-	if ((unsigned int)policy > RMSG_POLICY_STATEFUL_SERVER ||
-	    (peer_type && (!wire_name_is_valid(peer_type, true) || strchr(peer_type, '.'))))
-		return -EINVAL;
-	if (messenger->started)
-		return -EBUSY;
-	if (!peer_type) {
-		messenger->default_policy = policy;
-		return 0;
-	}
-	entry = malloc(sizeof(*entry));
-	if (!entry)
-		return -ENOMEM;
-	text_copy(entry->type, sizeof(entry->type), peer_type);
-	entry->policy = policy;
-	entry->next = messenger->policies;
-	messenger->policies = entry;
-	return 0;
-}
-
-enum rmsg_policy messenger_policy(const struct rmsg_messenger *messenger, const char *name)
-{
-	for (const struct policy *at = messenger->policies; at; at = at->next)
-		if (wire_name_matches(name, at->type))
-			return at->policy;
-	return messenger->default_policy;
-}
-
-enum wire_mode policy_mode(enum rmsg_policy policy)
-{
-	if (policy == RMSG_POLICY_LOSSLESS_PEER)
-		return WIRE_MODE_SYMMETRIC;
-	return policy == RMSG_POLICY_LOSSLESS_CLIENT || policy == RMSG_POLICY_STATEFUL_SERVER ?
-		       WIRE_MODE_LOSSLESS :
-		       WIRE_MODE_LOSSY;
 }
 
 static void begin_listening(struct post *post)
@@ -293,7 +223,7 @@ void messenger_host_changed(struct rmsg_messenger *messenger, uint32_t worker)
 	for (size_t i = 0; !worker && messenger->started && i < messenger->listener_count; i++)
 		listener_host_changed(messenger->listeners[i]);
 	cds_list_for_each_entry(connection, &messenger->shards[worker].connections, entry)
-		dial_host_changed(connection);
+		move_host_changed(connection);
 }
 
 static void mark_down(void *arg, struct rmsg_connection *connection)

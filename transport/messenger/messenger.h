@@ -7,12 +7,6 @@
 #include "transport/messenger/message.h"
 #include "transport/messenger/peers.h"
 
-struct policy {
-	char type[RMSG_NAME_MAX];
-	enum rmsg_policy policy;
-	struct policy *next;
-};
-
 /* What one worker has of a messenger. Only that worker touches it. */
 struct shard {
 	struct rmsg_messenger *messenger;
@@ -67,14 +61,21 @@ static inline uint64_t messenger_cookie(struct rmsg_messenger *messenger)
 	return atomic_fetch_add(&messenger->cookie, 1);
 }
 
-/* Takes a name, or a type alone. */
-enum rmsg_policy messenger_policy(const struct rmsg_messenger *messenger, const char *name);
-enum wire_mode policy_mode(enum rmsg_policy policy);
 /* The value of public_addr or cluster_addr, and so on: whichever is the messenger's. */
 const char *messenger_option(const struct rmsg_messenger *messenger, const char *public_option,
 			     const char *cluster_option, const char **used);
 void messenger_host_changed(struct rmsg_messenger *messenger, uint32_t worker);
 void messenger_free(struct rmsg_messenger *messenger);
+
+/* policy.c */
+
+/* Takes a name, or a type alone. */
+enum rmsg_policy messenger_policy(const struct rmsg_messenger *messenger, const char *name);
+enum wire_mode policy_mode(enum rmsg_policy policy);
+void policies_free(struct rmsg_messenger *messenger);
+
+/* transports.c: the registered one of this name, or with NULL those that ms_type says. */
+int transports_choose(struct rmsg_messenger *messenger, const char *name, struct rmsg_error *error);
 
 /* bind.c: for a messenger that was never bound, notes the address that it dials from. */
 int bind_source(struct rmsg_messenger *messenger, struct rmsg_error *error);

@@ -38,7 +38,7 @@ static bool has_proven_itself(struct rmsg_connection *connection, const struct l
 	return false;
 }
 
-bool dial_wants_candidate(struct rmsg_connection *connection)
+bool move_wants_candidate(struct rmsg_connection *connection)
 {
 	struct dialler *dialler = &connection->dialler;
 	const struct rmsg_link *link = &connection->candidate->link;
@@ -86,7 +86,7 @@ static bool is_second_best(const struct rmsg_connection *connection)
 		strchr(connection->key.name, '.'));
 }
 
-void dial_finished(struct rmsg_connection *connection)
+void move_link_opened(struct rmsg_connection *connection)
 {
 	struct dialler *dialler = &connection->dialler;
 	const struct channel *channel = connection->active;
@@ -111,17 +111,17 @@ void dial_finished(struct rmsg_connection *connection)
 		dial_now(connection);
 }
 
-void dial_reconsider(struct rmsg_connection *connection)
+void move_reconsider(struct rmsg_connection *connection)
 {
 	if (connection->active->dialled)
 		dial_now(connection);
 }
 
-void dial_host_changed(struct rmsg_connection *connection)
+void move_host_changed(struct rmsg_connection *connection)
 {
 	if (connection->active) {
 		if (connection->active->transport || connection->active->link.fading)
-			dial_reconsider(connection);
+			move_reconsider(connection);
 	} else if (!connection->standby && connection->key.role != ROLE_SERVER) {
 		dial_now(connection);
 	}

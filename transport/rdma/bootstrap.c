@@ -8,6 +8,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "transport/link/door.h"
+#include "transport/link/socket.h"
 #include "transport/rdma/offer.h"
 
 /* Needed only until the link is up. */

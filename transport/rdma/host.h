@@ -144,7 +144,7 @@ bool device_has_gid(const struct rdma_device *device, const struct gid_row *row)
 /* On the first loop: gives up the devices that the inventory lacks, or with NULL all of them. */
 void devices_prune(struct rdma_host *host, const struct rmsg_inventory *inventory);
 
-/* cm_socket.c. Each may block. */
+/* cm_socket.c and cm_devices.c. Each may block. */
 
 /* Whether rdma_cm can be used at all. */
 int cm_check(struct rmsg_error *error);

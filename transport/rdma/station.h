@@ -285,6 +285,7 @@ int queue_create(struct rdma_station *station, uint32_t links, struct rdma_queue
 		 struct rmsg_error *error);
 void queue_destroy(struct rdma_queue *queue);
 struct rdma_link *queue_link_by_tag(const struct rdma_queue *queue, uint32_t tag);
+struct rdma_link *queue_link_by_qp(const struct rdma_queue *queue, uint32_t qp_number);
 /* Takes every completion that is waiting. */
 void queue_drain(struct rdma_queue *queue);
 
@@ -342,7 +343,6 @@ void frames_received(struct rdma_queue *queue, uint8_t *bytes, const struct ibv_
 /* The link will send no more; then, the device has let go of its send buffers. */
 void frames_stop(struct rdma_link *rdma);
 void frames_release(struct rdma_link *rdma);
-struct rdma_link *queue_link_by_qp(const struct rdma_queue *queue, uint32_t qp_number);
 
 /* registration.c */
 

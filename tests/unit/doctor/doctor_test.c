@@ -1,5 +1,4 @@
-/* The priority rules, the kernel's replies that no lab device gives, and the library's estimate. */
-#include <errno.h>
+/* The priority rules, and the kernel's replies that no lab device gives. */
 #include <libmnl/libmnl.h>
 #include <net/if.h>
 
@@ -7,14 +6,10 @@
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
 
-#include <rmsg/rmsg.h>
-
 #include "doctor/facts.h"
 #include "doctor/network.h"
 #include "doctor/wire.h"
 #include "tests/unit/unit.h"
-
-#define KIB UINT64_C(1024)
 
 static void rdma_cm_reads_bits_4_and_3(void **state)
 {
@@ -106,30 +101,6 @@ static void mqprio_gives_the_class_map(void **state)
 	facts_free(&facts);
 }
 
-static void the_estimate_follows_the_options(void **state)
-{
-	struct rmsg_needs needs = { .size = sizeof(needs) }, other = needs;
-	struct rmsg_conf *conf;
-
-	(void)state;
-	assert_int_equal(rmsg_conf_create(NULL, &conf, NULL), 0);
-	assert_int_equal(rmsg_context_estimate(conf, 1, 960, &needs), 0);
-	assert_int_equal(needs.locked_to_start, 1536 * KIB);
-	/* Three buffers of 8 KiB for each, and a chunk to send from for each of three workers. */
-	assert_int_equal(needs.locked, 24 * KIB * 960 + 256 * KIB * 3);
-	assert_int_equal(rmsg_context_estimate(conf, 2, 960, &other), 0);
-	assert_int_equal(other.locked_to_start, 2 * needs.locked_to_start);
-	assert_int_equal(rmsg_context_estimate(conf, 0, 960, &other), 0);
-	assert_int_equal(other.locked, 0);
-	assert_int_equal(rmsg_conf_set(conf, "ms_async_rdma_support_srq", "false", NULL), 0);
-	assert_int_equal(rmsg_context_estimate(conf, 1, 960, &other), 0);
-	assert_true(other.locked > 2 * needs.locked);
-	assert_int_equal(rmsg_context_estimate(conf, UINT32_MAX, 1, &other), -ERANGE);
-	other.size = 1;
-	assert_int_equal(rmsg_context_estimate(conf, 1, 1, &other), -EINVAL);
-	rmsg_conf_destroy(conf);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -138,7 +109,6 @@ int main(void)
 		cmocka_unit_test(a_damaged_map_is_unknown),
 		cmocka_unit_test(dcb_gives_pfc_and_the_dscp_entries),
 		cmocka_unit_test(mqprio_gives_the_class_map),
-		cmocka_unit_test(the_estimate_follows_the_options),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,31 @@
+#include "transport/link/socket.h"
+
+#include <errno.h>
+
+#include "transport/base/platform.h"
+
+int socket_read_all(int fd, uint8_t *bytes, size_t len, size_t *have)
+{
+	ssize_t got = platform_receive(fd, bytes + *have, len - *have);
+
+	if (got == -EAGAIN)
+		return 0;
+	if (got <= 0)
+		return got ? (int)got : -ECONNRESET;
+	*have += (size_t)got;
+	return *have == len;
+}
+
+/* A socket that has carried so little always has room, so no room is an error. */
+int socket_write_all(int fd, const uint8_t *bytes, size_t len)
+{
+	while (len) {
+		ssize_t sent = platform_send(fd, bytes, len);
+
+		if (sent < 0)
+			return (int)sent;
+		bytes += sent;
+		len -= (size_t)sent;
+	}
+	return 0;
+}
