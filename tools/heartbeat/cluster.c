@@ -264,8 +264,9 @@ static void stop_members(struct cluster *cluster, struct member *first, struct m
 {
 	double deadline = monotonic_seconds() + STOP_SECONDS;
 
-	signal_members(first, last, SIGTERM);
+	/* A SIGCONT that came second could undo the stop that a leak checker awaits at exit. */
 	signal_members(first, last, SIGCONT);
+	signal_members(first, last, SIGTERM);
 	while (signal_members(first, last, 0)) {
 		if (monotonic_seconds() > deadline) {
 			abandon(cluster,
