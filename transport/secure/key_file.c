@@ -1,6 +1,7 @@
 /* Reading, making and replacing a key file. No stdio, whose buffers would keep a copy. */
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -117,6 +118,20 @@ static int open_new(const char *path)
 	return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, OWNER_ONLY);
 }
 
+/* So that a crash brings no retired key back. The change has been made, so this cannot fail it. */
+static void sync_folder_of(const char *path)
+{
+	char copy[PATH_MAX];
+	int fd;
+
+	snprintf(copy, sizeof(copy), "%s", path);
+	fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0)
+		return;
+	fsync(fd);
+	close(fd);
+}
+
 int rmsg_key_file_create(const char *path, struct rmsg_error *error)
 {
 	struct keys keys = { 0 };
@@ -137,6 +152,8 @@ int rmsg_key_file_create(const char *path, struct rmsg_error *error)
 	close(fd);
 	if (code)
 		unlink(path);
+	else
+		sync_folder_of(path);
 	wipe(&keys);
 	return code;
 }
@@ -197,6 +214,8 @@ static int replace(const char *given, edit_fn edit, struct rmsg_error *error)
 		code = failed("replace", path, error);
 	if (code)
 		unlink(draft);
+	else
+		sync_folder_of(path);
 	return code;
 }
 
