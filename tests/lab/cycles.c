@@ -153,7 +153,7 @@ static void open_end(struct rig *rig, struct end *end, const char *file,
 		error.text);
 	if (serves) {
 		require(!rmsg_messenger_set_policy(end->messenger, NULL,
-						   RMSG_POLICY_STATELESS_SERVER),
+						   RMSG_POLICY_STATELESS_SERVER, NULL),
 			"the policy was refused");
 		require(!rmsg_messenger_bind(end->messenger, rig->address, &error), error.text);
 	}

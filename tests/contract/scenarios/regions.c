@@ -82,15 +82,20 @@ static struct rmsg_region *begin(const struct pair *pair)
 	return region;
 }
 
-/* Sends messages 0 to 3. Each end registers its buffers at their first use, in a job. */
+/* Each end registers its buffers at their first use, in a job. */
+static void send_and_settle(const struct pair *pair, struct rmsg_region *region, unsigned int tid)
+{
+	send_from(pair, region, tid);
+	await(ledger.completed > tid);
+	linger();
+	await(!node_counter(pair->client, "jobs") && !node_counter(pair->server, "jobs"));
+}
+
+/* Sends messages 0 to 3. */
 static void send_until_registered(const struct pair *pair, struct rmsg_region *region)
 {
-	for (unsigned int tid = 0; tid < 4; tid++) {
-		send_from(pair, region, tid);
-		await(ledger.completed > tid);
-		linger();
-		await(!node_counter(pair->client, "jobs") && !node_counter(pair->server, "jobs"));
-	}
+	for (unsigned int tid = 0; tid < 4; tid++)
+		send_and_settle(pair, region, tid);
 }
 
 static void a_region_is_released_after_its_sends(void)
@@ -186,9 +191,7 @@ static void the_receiver_chooses_the_buffer(void)
 	pair.server->on_place = place;
 	pair.server->on_message = keep_message;
 	for (unsigned int tid = 0; tid < 4; tid++) {
-		send_from(&pair, region, tid);
-		await(ledger.completed > tid);
-		linger();
+		send_and_settle(&pair, region, tid);
 		check(ledger.placed == tid + 1 && ledger.placements_released == tid);
 		as(pair.server, rmsg_message_release(ledger.kept));
 		check_equal(ledger.placements_released, tid + 1);

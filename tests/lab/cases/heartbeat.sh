@@ -74,11 +74,21 @@ case_rdma_broken_on_one_network() {
 	finish_after_return 6 back
 }
 
+has_received() {
+	counter "$1" rdma_recvs
+	((value >= $2))
+}
+
 case_cluster_command() {
+	local id
 	topology_front
-	expect_status 0 cluster rmsg cluster --osds 4 --seconds 4 --json --ms_type async+rdma \
+	: >events.out
+	spawn cluster rmsg cluster --osds 4 --events events.out --json --ms_type async+rdma \
 		--public_addr "$FRONT.1" --osd_heartbeat_interval 0.5 --osd_heartbeat_grace 5
+	for id in 0 1 2 3; do
+		await_event "$PATIENCE_MS" events event=osd_up osd=$id
+	done
+	await "$PATIENCE_MS" has_received rxe_a $((4 * 3 * 2 * 2 * 4))
+	stop cluster
 	assert_json cluster.out '.osds == 4 and .up == 4 and .false_downs == 0 and .transport == "rdma"'
-	counter rxe_a rdma_recvs
-	assert_at_least "messages that the device received" "$value" $((4 * 3 * 2 * 2 * 4))
 }

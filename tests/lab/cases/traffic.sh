@@ -14,7 +14,6 @@ echo_verified() {
 case_small_sizes() {
 	local size
 	topology_front
-	keep_order a0 b0
 	start_server
 	for size in 0 1 64 511 513 4095 4097 8191 8192 8193 65536; do
 		echo_verified $size 20 --depth 4
@@ -25,7 +24,6 @@ case_small_sizes() {
 
 case_128_mib() {
 	topology_front
-	keep_order a0 b0
 	start_server
 	echo_verified $((128 << 20)) 1
 	stop server

@@ -13,16 +13,14 @@ assert_server() {
 # Once the buffers are registered, the data crosses by READ alone: the frames hold next to nothing.
 case_large_messages_are_read() {
 	topology_front
-	keep_order a0 b0
 	start_server
-	pingpong --lossless --size $MIB --count 12
-	assert_json client.out ".counters.rdma_bytes_read >= 6 * $MIB and .reconnects == 0"
-	assert_server ".rdma_bytes_read >= 6 * $MIB and .bytes_received < 3 * $MIB"
+	pingpong --lossless --size $MIB --count 24
+	assert_json client.out ".counters.rdma_bytes_read >= 16 * $MIB and .reconnects == 0"
+	assert_server ".rdma_bytes_read >= 16 * $MIB and .bytes_received < 6 * $MIB"
 }
 
 case_replay_after_a_failure_in_mid_read() {
 	topology_front
-	keep_order a0 b0
 	# A replay is copied, so it must fit in a few frames to get between the failures.
 	start_server --ms_inject_socket_failures 12 --ms_max_backoff 0.2 --ms_async_rdma_buffer_size 128K
 	pingpong --lossless --stream --size 100K-300K --count 150 --ms_max_backoff 0.2 \
@@ -34,7 +32,6 @@ case_replay_after_a_failure_in_mid_read() {
 # A receiver that cannot pin the buffer reads through its send buffers, and says why.
 case_past_the_memory_limit() {
 	topology_front
-	keep_order a0 b0
 	start_server --ms_async_rdma_memory_limit 2M
 	pingpong --lossless --size $((2 * MIB)) --count 3
 	assert_server ".rdma_bytes_read == 0 and .rdma_bytes_bounced >= 2 * $MIB"
@@ -45,7 +42,6 @@ case_past_the_memory_limit() {
 # Soft-RoCE repeats a bind when it repeats the sends before it, unless a fence parts them.
 case_lost_packets_cost_no_link() {
 	topology_front
-	keep_order a0 b0
 	start_server
 	# One in seven of the client's sends (opcode 4), which carry the offers.
 	drop "ip saddr $FRONT.2 udp dport 4791 @th,64,8 4 numgen inc mod 7 == 6"

@@ -47,20 +47,23 @@ accept_own_addresses() {
 	echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
 }
 
+# keep_order INTERFACE...: as a real cable does. A veth delivers on whichever core sent, so one queue
+# pair's packets can pass each other. Soft-RoCE then repeats reads, even once their key is spent.
+# Benchmarks and the demo do without, since it costs a hand-over between cores.
+keep_order() {
+	local interface core=0
+	[[ -v case_name ]] || return 0
+	for interface; do
+		echo $((1 << core++ % 2)) >"/sys/class/net/$interface/queues/rx-0/rps_cpus"
+	done
+}
+
 # add_cable INTERFACE_A INTERFACE_B
 add_cable() {
 	accept_own_addresses
 	ip_batch "link add $1 mtu $LINK_MTU type veth peer name $2 mtu $LINK_MTU" \
 		"link set $1 up" "link set $2 up"
-}
-
-# keep_order INTERFACE...: as a real cable does. A veth delivers on whichever core sent, so one queue
-# pair's packets can pass each other. Soft-RoCE then repeats reads, even once their key is spent.
-keep_order() {
-	local interface core=0
-	for interface; do
-		echo $((1 << core++ % 2)) >"/sys/class/net/$interface/queues/rx-0/rps_cpus"
-	done
+	keep_order "$1" "$2"
 }
 
 # add_network PREFIX INTERFACE_A INTERFACE_B
@@ -144,6 +147,7 @@ topology_hosts() {
 	ip_batch "${commands[@]}"
 	pin_neighbours
 	for ((host = 0; host < $1; host++)); do
+		keep_order "port$host" "h$host"
 		add_device "rxe$host" "h$host" "$BACK.$((10 + host))"
 	done
 }
