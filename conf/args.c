@@ -232,3 +232,12 @@ int rmsg_conf_load(const char *entity, const char *const *args, struct rmsg_conf
 	free(list);
 	return err;
 }
+
+int rmsg_conf_load_argv(const char *entity, int argc, char *const *argv, struct rmsg_conf **conf,
+			struct rmsg_error *error)
+{
+	*conf = NULL;
+	if (argc < 0 || !argv || argv[argc])
+		return error_set(error, -EINVAL, "argv[argc] must be NULL, as it is in main()");
+	return rmsg_conf_load(entity, argc ? (const char *const *)argv + 1 : NULL, conf, error);
+}

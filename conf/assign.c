@@ -7,8 +7,10 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "conf/pid.h"
 #include "conf/store.h"
 
+#define PID "${pid}"
 #define VARIABLE_CHARACTERS "abcdefghijklmnopqrstuvwxyz_"
 
 static const char *short_host_name(char buffer[CONF_NAME_MAX])
@@ -19,8 +21,8 @@ static const char *short_host_name(char buffer[CONF_NAME_MAX])
 	return buffer;
 }
 
-/* The value of a variable, or NULL. */
-static const char *variable(const struct rmsg_conf *conf, const char *name,
+/* The value of a variable, or NULL. With `keep_pid`, that of $pid is itself. */
+static const char *variable(const struct rmsg_conf *conf, const char *name, bool keep_pid,
 			    char buffer[CONF_NAME_MAX])
 {
 	size_t type_len = strcspn(conf->entity, ".");
@@ -38,7 +40,7 @@ static const char *variable(const struct rmsg_conf *conf, const char *name,
 	}
 	if (!strcmp(name, "pid")) {
 		snprintf(buffer, CONF_NAME_MAX, "%ld", (long)getpid());
-		return buffer;
+		return keep_pid ? PID : buffer;
 	}
 	if (!strcmp(name, "home"))
 		return secure_getenv("HOME");
@@ -48,7 +50,7 @@ static const char *variable(const struct rmsg_conf *conf, const char *name,
 }
 
 /* If `*text` starts with a variable, steps over it and returns its value. */
-static const char *take_variable(const struct rmsg_conf *conf, const char **text,
+static const char *take_variable(const struct rmsg_conf *conf, const char **text, bool keep_pid,
 				 char buffer[CONF_NAME_MAX])
 {
 	char name[OPTION_NAME_MAX];
@@ -66,7 +68,7 @@ static const char *take_variable(const struct rmsg_conf *conf, const char **text
 		return NULL;
 	memcpy(name, start, len);
 	name[len] = '\0';
-	value = variable(conf, name, buffer);
+	value = variable(conf, name, keep_pid, buffer);
 	if (value)
 		*text = start + len + braces;
 	return value;
@@ -76,13 +78,14 @@ static const char *take_variable(const struct rmsg_conf *conf, const char **text
  * Writes the expanded text to `out`, if given, and returns its length. It stops once that is too
  * long to be a value. As in Ceph, an unknown variable stays as it is.
  */
-static size_t expand(const struct rmsg_conf *conf, const char *text, char *out, size_t room)
+static size_t expand(const struct rmsg_conf *conf, const char *text, bool keep_pid, char *out,
+		     size_t room)
 {
 	char buffer[CONF_NAME_MAX];
 	size_t at = 0;
 
 	while (*text && at < room) {
-		const char *value = take_variable(conf, &text, buffer);
+		const char *value = take_variable(conf, &text, keep_pid, buffer);
 		size_t len = value ? strnlen(value, room - at) : 1;
 
 		if (!value)
@@ -92,6 +95,17 @@ static size_t expand(const struct rmsg_conf *conf, const char *text, char *out, 
 		at += len;
 	}
 	return at;
+}
+
+/* The caller frees it. NULL if out of memory. */
+static char *expansion(const struct rmsg_conf *conf, const char *text, bool keep_pid)
+{
+	size_t len = expand(conf, text, keep_pid, NULL, OPTION_VALUE_MAX + 1);
+	char *expanded = calloc(1, len + 1);
+
+	if (expanded)
+		expand(conf, text, keep_pid, expanded, len);
+	return expanded;
 }
 
 void conf_write_place(struct rmsg_error *error, const struct conf_place *place)
@@ -108,8 +122,7 @@ static int canonical(const struct rmsg_conf *conf, const struct option *option, 
 		     const struct conf_place *place, struct conf_slot *slot,
 		     struct rmsg_error *error)
 {
-	size_t len = expand(conf, text, NULL, OPTION_VALUE_MAX + 1);
-	char *expanded = calloc(1, len + 1);
+	char *expanded = expansion(conf, text, false);
 	struct option_value value;
 	struct rmsg_error why;
 	char shown[256];
@@ -117,12 +130,12 @@ static int canonical(const struct rmsg_conf *conf, const struct option *option, 
 
 	if (!expanded)
 		return conf_no_memory(error);
-	expand(conf, text, expanded, len);
 	err = option_parse(option, expanded, &value, &why);
 	if (err) {
 		conf_write_place(error, place);
 		error_append(error, "%s = '%s': %s", option->name,
-			     text_escape(shown, sizeof(shown), expanded, len), why.text);
+			     text_escape(shown, sizeof(shown), expanded, strlen(expanded)),
+			     why.text);
 	} else {
 		slot->given = strdup(value.text);
 		slot->notice = value.notice;
@@ -154,6 +167,10 @@ int conf_assign(struct rmsg_conf *conf, const struct option *option, const char 
 		made.file = strdup(place->file);
 		err = made.file ? 0 : conf_no_memory(error);
 	}
+	if (!err && strchr(text, '$')) {
+		made.pattern = expansion(conf, text, true);
+		err = made.pattern ? 0 : conf_no_memory(error);
+	}
 	loser = made;
 	if (!err && made.source >= slot->source) {
 		loser = *slot;
@@ -161,7 +178,18 @@ int conf_assign(struct rmsg_conf *conf, const struct option *option, const char 
 	}
 	free(loser.given);
 	free(loser.file);
+	free(loser.pattern);
 	return err;
+}
+
+int conf_renew_pid(struct rmsg_conf *conf, const char *name, struct rmsg_error *error)
+{
+	const struct conf_slot *slot = conf_slot(conf, name);
+	const struct conf_place place = { slot->source, slot->line, slot->file };
+
+	if (!slot->pattern || !strstr(slot->pattern, PID))
+		return 0;
+	return conf_assign(conf, option_find(name), slot->pattern, &place, error);
 }
 
 int rmsg_conf_set(struct rmsg_conf *conf, const char *option, const char *value,

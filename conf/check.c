@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 #include "common/error.h"
 #include "conf/store.h"
@@ -191,6 +192,28 @@ static void report_cephx(const struct checker *checker)
 	}
 }
 
+/* Ceph would encrypt, since it takes the first mode that both ends have. */
+static void report_preferred_secure(const struct checker *checker)
+{
+	const struct rmsg_conf *conf = checker->conf;
+	struct rmsg_error cited;
+
+	if (conf_is(conf, "ms_secure", "true") || rmsg_conf_is_set(conf, "ms_secure"))
+		return;
+	for (size_t i = 0; i < option_count; i++) {
+		const char *name = option_table[i].name;
+
+		if (option_table[i].type != OPTION_MODES ||
+		    strncasecmp(rmsg_conf_get(conf, name), "secure", strlen("secure")) != 0)
+			continue;
+		say(checker, RMSG_LOG_WARNING,
+		    "%s prefers encryption, but links do not negotiate it, so none is encrypted; "
+		    "set ms_secure to true, or to false if that is meant",
+		    cite(conf, name, &cited));
+		return;
+	}
+}
+
 static bool stack_is_unused(const struct rmsg_conf *conf)
 {
 	static const char *const types[] = { "ms_type", "ms_public_type", "ms_cluster_type" };
@@ -211,6 +234,7 @@ static void report_doubts(const struct checker *checker)
 	report_bare_dscp(checker);
 	report_variables(checker);
 	report_cephx(checker);
+	report_preferred_secure(checker);
 	if (stack_is_unused(conf))
 		say(checker, RMSG_LOG_WARNING, "%s has no effect beside %s; remove one",
 		    cite(conf, "ms_async_transport_type", &first), cite(conf, "ms_type", &second));

@@ -74,6 +74,7 @@ int rmsg_conf_copy(const struct rmsg_conf *conf, struct rmsg_conf **copy)
 	for (size_t i = 0; i < option_count; i++) {
 		own(&made->slots[i].file, &failed);
 		own(&made->slots[i].given, &failed);
+		own(&made->slots[i].pattern, &failed);
 	}
 	if (failed) {
 		rmsg_conf_destroy(made);
@@ -94,6 +95,7 @@ void rmsg_conf_destroy(struct rmsg_conf *conf)
 	for (size_t i = 0; i < option_count; i++) {
 		free(conf->slots[i].file);
 		free(conf->slots[i].given);
+		free(conf->slots[i].pattern);
 	}
 	free(conf);
 }
@@ -221,4 +223,11 @@ int rmsg_conf_get_origin(const struct rmsg_conf *conf, const char *option,
 	}
 	return sized_write(origin, &ours, sizeof(ours),
 			   SIZED_THROUGH(struct rmsg_conf_origin, derived_from));
+}
+
+bool rmsg_conf_names_adapter(const struct rmsg_conf *conf)
+{
+	return !conf_is(conf, "ms_async_rdma_device_name", "") ||
+	       !conf_is(conf, "ms_async_rdma_local_gid", "") ||
+	       conf_integer(conf, "ms_async_rdma_gid_idx") >= 0;
 }

@@ -26,6 +26,8 @@ struct conf_slot {
 	uint32_t line;
 	char *file;
 	char *given;
+	/* If it had variables: the same with $pid left in. */
+	char *pattern;
 	const char *notice;
 	const char *derived_from;
 	char derived[32];

@@ -42,7 +42,7 @@ int rmsg_inventory_device(const struct rmsg_inventory *inventory, size_t positio
 	if (position >= inventory->device_count)
 		return -ENOENT;
 	device = &inventory->devices[position];
-	/* Padding too: a later release may put a field there. */
+	/* Padding too, since all of it is copied out. */
 	memset(&ours, 0, sizeof(ours));
 	ours.name = device->name;
 	ours.pci_address = device->pci;
@@ -150,18 +150,15 @@ static int read_addresses(const struct rmsg_inventory *inventory, const char *wh
 	return count;
 }
 
-static int read_network(const struct rmsg_inventory *inventory, const char *network,
+static int read_network(const struct rmsg_inventory *inventory, enum rmsg_network network,
 			struct gid_query *query, struct ip_addr *bound, struct rmsg_error *error)
 {
-	bool cluster = network && !strcmp(network, "cluster");
+	bool cluster = network == RMSG_NETWORK_CLUSTER;
 	const char *option;
-	char shown[64];
 	int count;
 
-	if (network && !cluster && strcmp(network, "public") != 0)
-		return error_set(error, -EINVAL,
-				 "there is no network \"%s\": use public or cluster",
-				 text_escape(shown, sizeof(shown), network, strlen(network)));
+	if (!cluster && network != RMSG_NETWORK_PUBLIC)
+		return error_set(error, -EINVAL, "the network is neither public nor cluster");
 	cluster = cluster && (*rmsg_conf_get(query->conf, "cluster_addr") ||
 			      *rmsg_conf_get(query->conf, "cluster_network"));
 	option = cluster ? "cluster_addr" : "public_addr";

@@ -24,13 +24,6 @@ static int64_t integer(const struct rmsg_conf *conf, const char *name, int64_t u
 	return rmsg_conf_get_integer(conf, name, &value) ? unset : value;
 }
 
-bool gid_is_named(const struct rmsg_conf *conf)
-{
-	return *option(conf, "ms_async_rdma_device_name") ||
-	       *option(conf, "ms_async_rdma_local_gid") ||
-	       integer(conf, "ms_async_rdma_gid_idx", -1) >= 0;
-}
-
 /* The domain may be left out, as lspci does, or have more zeros, as nvidia-smi does. */
 static bool is_pci_address(const char *text, const char *address)
 {

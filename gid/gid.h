@@ -93,9 +93,6 @@ int gid_row_address(const struct rmsg_inventory *inventory, const struct gid_row
 		    const struct gid_query *query, const struct ip_addr *peer,
 		    struct ip_addr *addr);
 
-/* Whether the options name a device or a GID, rather than leave the choice open. */
-bool gid_is_named(const struct rmsg_conf *conf);
-
 /* "InfiniBand", "RoCE v1", "RoCE v2" or "iWARP". */
 const char *gid_fabric_name(enum gid_fabric fabric);
 

@@ -29,7 +29,7 @@ accepted send gets exactly one completion.
 
 A program calls, in this order:
 
-. *rmsg_conf_load*()
+. *rmsg_conf_load_argv*()
 . *rmsg_context_create*(), after which it may still fork
 . *rmsg_context_start*()
 . *rmsg_messenger_create*() and *rmsg_messenger_set_policy*()

@@ -199,3 +199,15 @@ int cli_run(const struct cli_command *command, int argc, const char *const *argv
 	free(cli.conf_args);
 	return status;
 }
+
+int cli_check_network(const struct cli *cli, const char *name)
+{
+	if (!name || !strcmp(name, "public") || !strcmp(name, "cluster"))
+		return CLI_OK;
+	return cli_usage_error(cli, "--network '%s': expected public or cluster", name);
+}
+
+enum rmsg_network cli_network(const char *name)
+{
+	return name && !strcmp(name, "cluster") ? RMSG_NETWORK_CLUSTER : RMSG_NETWORK_PUBLIC;
+}

@@ -142,6 +142,10 @@ int cli_run(const struct cli_command *command, int argc, const char *const *argv
 /* Loads cli->conf without checking it. Returns CLI_OK, or reports why not. */
 int cli_load_conf(struct cli *cli);
 
+/* Checks the value of --network, or NULL, and returns an exit status; then gives its meaning. */
+int cli_check_network(const struct cli *cli, const char *name);
+enum rmsg_network cli_network(const char *name);
+
 void cli_print_help(const struct cli_command *command);
 void cli_print_common_flags(void);
 int cli_print_version(void);

@@ -265,7 +265,7 @@ static int resolve(const struct cli *cli, const struct rmsg_inventory *inventory
 	const struct rmsg_resolve_options options = {
 		.size = sizeof(options),
 		.peer = cli->flags[FLAG_PEER].string,
-		.network = cli->flags[FLAG_NETWORK].string,
+		.network = cli_network(cli->flags[FLAG_NETWORK].string),
 		.report = cli_log,
 	};
 	struct rmsg_error error;
@@ -286,9 +286,11 @@ static int resolve(const struct cli *cli, const struct rmsg_inventory *inventory
 static int run_resolve(struct cli *cli)
 {
 	struct rmsg_inventory *inventory;
-	int status = load(cli, &inventory);
+	int status = cli_check_network(cli, cli->flags[FLAG_NETWORK].string);
 	const char **reasons;
 
+	if (status == CLI_OK)
+		status = load(cli, &inventory);
 	if (status != CLI_OK)
 		return status;
 	reasons = calloc(rmsg_inventory_gid_count(inventory) + 1, sizeof(*reasons));

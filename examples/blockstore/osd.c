@@ -42,9 +42,9 @@ static int start_messenger(struct osd *osd, enum rmsg_network network,
 	int code = rmsg_messenger_create(osd->context, &attr, messenger, error);
 
 	if (!code)
-		code = rmsg_messenger_set_policy(*messenger, NULL,
-						 serves ? RMSG_POLICY_STATEFUL_SERVER :
-							  RMSG_POLICY_LOSSLESS_CLIENT);
+		code = rmsg_messenger_set_policy(
+			*messenger, NULL,
+			serves ? RMSG_POLICY_STATEFUL_SERVER : RMSG_POLICY_LOSSLESS_CLIENT, error);
 	if (!code && serves)
 		code = rmsg_messenger_bind(*messenger, NULL, error);
 	return code ? code : rmsg_messenger_start(*messenger, error);
@@ -113,7 +113,7 @@ int main(int argc, char **argv)
 			argv[0]);
 		return 2;
 	}
-	code = rmsg_conf_load(NULL, (const char *const *)argv + 2, &osd.conf, &error);
+	code = rmsg_conf_load_argv(NULL, argc - 1, argv + 1, &osd.conf, &error);
 	attr.conf = osd.conf;
 	if (!code)
 		code = open_file(&osd, argv[1], &error);

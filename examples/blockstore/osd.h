@@ -21,8 +21,6 @@ struct op {
 	struct rmsg_region *region;
 };
 
-STAILQ_HEAD(op_queue, op);
-
 struct replica {
 	struct osd *osd;
 	struct rmsg_connection *connection;
@@ -44,7 +42,7 @@ struct osd {
 	/* The store's queue. */
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
-	struct op_queue queue;
+	STAILQ_HEAD(, op) queue;
 	bool stopped;
 };
 

@@ -60,6 +60,8 @@ static int ask(struct call *call, const struct rmsg_outgoing *request, uint64_t 
 	while (!code && sem_wait(&call->finished))
 		continue;
 	sem_destroy(&call->finished);
+	if (code == -ESTALE)
+		return report(EIO, RMSG_CAUSE_PEER_RESET);
 	if (code)
 		call->error = -code;
 	return call->error ? report(call->error, call->cause) : 0;
@@ -67,7 +69,8 @@ static int ask(struct call *call, const struct rmsg_outgoing *request, uint64_t 
 
 /*
  * With no timeout the library is done with the segments by the time of the reply. If the primary
- * has gone, ms_session_timeout ends the wait.
+ * has gone, ms_session_timeout ends the wait. Only the first session will do: in a later one, a
+ * flush could succeed on a primary that has lost the writes before it.
  */
 static int operate(struct call *call, enum operation operation, uint64_t offset, uint32_t count,
 		   struct rmsg_region *data)
@@ -79,7 +82,8 @@ static int operate(struct call *call, enum operation operation, uint64_t offset,
 					       .front_len = sizeof(extent),
 					       .data = data ? rmsg_region_bytes(data, NULL) : NULL,
 					       .data_len = data ? count : 0,
-					       .region = data };
+					       .region = data,
+					       .session = 1 };
 
 	return ask(call, &request, 0);
 }
@@ -142,10 +146,11 @@ static void *device_open(int read_only)
 	return NBDKIT_HANDLE_NOT_NEEDED;
 }
 
-static void on_writable(void *arg, struct rmsg_connection *connection)
+static void on_writable(void *arg, struct rmsg_connection *connection, enum rmsg_priority priority)
 {
 	(void)arg;
 	(void)connection;
+	(void)priority;
 	room_changed(&room);
 }
 
@@ -192,7 +197,8 @@ static int start(void)
 	if (!code)
 		code = rmsg_messenger_create(context, &attr, &messenger, &error);
 	if (!code)
-		code = rmsg_messenger_set_policy(messenger, "osd", RMSG_POLICY_LOSSLESS_CLIENT);
+		code = rmsg_messenger_set_policy(messenger, "osd", RMSG_POLICY_LOSSLESS_CLIENT,
+						 &error);
 	if (!code)
 		code = rmsg_messenger_start(messenger, &error);
 	if (!code)

@@ -81,16 +81,18 @@ static void on_reset(void *arg, struct rmsg_connection *connection, enum rmsg_ca
 	store_degrade(arg, rmsg_connection_peer_name(connection), rmsg_cause_name(cause));
 }
 
-static void on_writable(void *arg, struct rmsg_connection *connection)
+static void on_writable(void *arg, struct rmsg_connection *connection, enum rmsg_priority priority)
 {
 	(void)connection;
+	(void)priority;
 	room_changed(&((struct osd *)arg)->room);
 }
 
 static void on_closed(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause)
 {
+	(void)connection;
 	(void)cause;
-	on_writable(arg, connection);
+	room_changed(&((struct osd *)arg)->room);
 }
 
 const struct rmsg_dispatcher replicas_dispatcher = {

@@ -55,10 +55,11 @@ static int dial(struct rmsg_context *context, const char *address, struct rmsg_e
 	struct rmsg_peer peer = { .size = sizeof(peer), .name = "echo", .addresses = address };
 	struct rmsg_connection *connection = NULL;
 	struct rmsg_messenger *messenger;
-	int failed = rmsg_messenger_create(context, &attr, &messenger, error) ||
-		     rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_LOSSLESS_CLIENT) ||
-		     rmsg_messenger_start(messenger, error) ||
-		     rmsg_connect(messenger, &peer, &connection, error) || talk(connection, error);
+	int failed =
+		rmsg_messenger_create(context, &attr, &messenger, error) ||
+		rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_LOSSLESS_CLIENT, error) ||
+		rmsg_messenger_start(messenger, error) ||
+		rmsg_connect(messenger, &peer, &connection, error) || talk(connection, error);
 
 	rmsg_connection_release(connection);
 	return failed;
@@ -71,7 +72,7 @@ int main(int argc, char **argv)
 	struct rmsg_context *context = NULL;
 	struct rmsg_conf *conf = NULL;
 	int failed = argc < 2 || *argv[1] == '-' ||
-		     rmsg_conf_load("client.echo", (const char *const *)argv + 2, &conf, &error);
+		     rmsg_conf_load_argv("client.echo", argc - 1, argv + 1, &conf, &error);
 
 	attr.conf = conf;
 	failed = failed || rmsg_context_create(&attr, &context, &error) ||

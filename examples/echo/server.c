@@ -10,10 +10,11 @@ static void echo(void *arg, struct rmsg_connection *connection, const struct rms
 	struct rmsg_outgoing reply = { .size = sizeof(reply) };
 
 	(void)arg;
-	reply.flags = RMSG_SEND_REPLY | RMSG_SEND_COPY;
+	reply.flags = RMSG_SEND_COPY | RMSG_SEND_PUSH_BACK;
+	if (rmsg_message_is_request(message))
+		reply.flags |= RMSG_SEND_REPLY;
 	reply.tid = rmsg_message_tid(message);
 	reply.data = rmsg_message_data(message, &reply.data_len);
-	/* The queue fills only if the client does not read its replies. */
 	if (rmsg_send(connection, &reply))
 		rmsg_connection_mark_down(connection);
 }
@@ -32,7 +33,7 @@ static int serve(struct rmsg_context *context, struct rmsg_error *error)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 
 	if (rmsg_messenger_create(context, &attr, &messenger, error) ||
-	    rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_STATEFUL_SERVER) ||
+	    rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_STATEFUL_SERVER, error) ||
 	    rmsg_messenger_bind(messenger, NULL, error) || rmsg_messenger_start(messenger, error))
 		return 1;
 	printf("listening on %s\n", rmsg_messenger_addresses(messenger));
@@ -43,10 +44,10 @@ static int serve(struct rmsg_context *context, struct rmsg_error *error)
 int main(int argc, char **argv)
 {
 	struct rmsg_context_attr attr = { .size = sizeof(attr) };
-	struct rmsg_error error = { "out of memory" };
+	struct rmsg_error error;
 	struct rmsg_context *context = NULL;
 	struct rmsg_conf *conf = NULL;
-	int failed = argc < 1 || rmsg_conf_load("echo.0", (const char **)argv + 1, &conf, &error);
+	int failed = rmsg_conf_load_argv("echo.0", argc, argv, &conf, &error);
 
 	attr.conf = conf;
 	failed = failed || rmsg_context_create(&attr, &context, &error) ||

@@ -31,7 +31,7 @@ static void answer(void *arg, struct rmsg_connection *connection,
 	struct daemon *daemon = arg;
 	char text[32];
 
-	reply.flags = RMSG_SEND_REPLY | RMSG_SEND_COPY;
+	reply.flags = RMSG_SEND_REPLY | RMSG_SEND_COPY | RMSG_SEND_PUSH_BACK;
 	reply.data = text;
 	reply.data_len = (size_t)snprintf(text, sizeof(text), "%lu\n", ++daemon->tickets);
 	if (rmsg_send(connection, &reply))
@@ -49,7 +49,7 @@ static int start_messenger(struct daemon *daemon, struct rmsg_error *error)
 	struct rmsg_messenger *messenger;
 
 	if (rmsg_messenger_create(daemon->context, &attr, &messenger, error) ||
-	    rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_STATEFUL_SERVER) ||
+	    rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_STATEFUL_SERVER, error) ||
 	    rmsg_messenger_bind(messenger, NULL, error) || rmsg_messenger_start(messenger, error))
 		return 1;
 	printf("listening on %s\n", rmsg_messenger_addresses(messenger));
@@ -135,8 +135,7 @@ int main(int argc, char **argv)
 	struct rmsg_context_attr attr = { .size = sizeof(attr), .loop_ops = &ops };
 	struct rmsg_error error = { "out of memory or descriptors" };
 	struct rmsg_conf *conf = NULL;
-	int failed = argc < 1 || open_loop(&daemon) ||
-		     rmsg_conf_load("echo.0", (const char **)argv + 1, &conf, &error);
+	int failed = open_loop(&daemon) || rmsg_conf_load_argv("echo.0", argc, argv, &conf, &error);
 
 	attr.conf = conf;
 	attr.loop_arg = &daemon;

@@ -16,6 +16,15 @@ extern "C" {
 struct rmsg_conf;
 
 /*
+ * Which options apply: public_addr, public_network and ms_public_type, or the cluster_ ones. With
+ * neither cluster_addr nor cluster_network, the cluster network is at the public one's address.
+ */
+enum rmsg_network {
+	RMSG_NETWORK_PUBLIC,
+	RMSG_NETWORK_CLUSTER,
+};
+
+/*
  * Makes a configuration of defaults for `entity` ("osd.3"; NULL means "client.admin"). The caller
  * destroys it. Errors: -EINVAL (not TYPE.ID), -ENOMEM.
  */
@@ -72,6 +81,12 @@ RMSG_API int rmsg_conf_get_real(const struct rmsg_conf *conf, const char *option
 RMSG_API bool rmsg_conf_is_set(const struct rmsg_conf *conf, const char *option);
 
 /*
+ * Whether the options name an RDMA device or a GID. If so, a messenger that finds no match refuses
+ * to start, even under ms_type = auto.
+ */
+RMSG_API bool rmsg_conf_names_adapter(const struct rmsg_conf *conf);
+
+/*
  * Makes a configuration as a Ceph daemon does: defaults, then the file, then $CEPH_ARGS, then
  * `args`, a NULL-terminated list (or NULL) of the words that rmsg_conf_match_arg() knows. The last
  * of a repeated flag wins. `entity` applies if neither names one. The caller destroys the result.
@@ -79,6 +94,13 @@ RMSG_API bool rmsg_conf_is_set(const struct rmsg_conf *conf, const char *option)
  */
 RMSG_API int rmsg_conf_load(const char *entity, const char *const *args, struct rmsg_conf **conf,
 			    struct rmsg_error *error);
+
+/*
+ * The same from main()'s arguments. The first is skipped, so argc - 1 and argv + 1 also skip one of
+ * the program's own. Errors: also -EINVAL if argv[argc] is not NULL.
+ */
+RMSG_API int rmsg_conf_load_argv(const char *entity, int argc, char *const *argv,
+				 struct rmsg_conf **conf, struct rmsg_error *error);
 
 /*
  * How many words, 1 or 2, at the start of the NULL-terminated `args` are one configuration flag:

@@ -37,6 +37,10 @@ struct rmsg_peer {
  * Gives the connection to `peer`: the one that exists, or a new one that starts to dial. Sends may
  * be queued at once. The caller releases the handle. The strings are copied.
  *
+ * A peer is known by its name and nonce, so a nonce of 0 gives a client another connection than the
+ * true one does. New addresses replace the connection's old ones: to reach one daemon on two
+ * networks, use two messengers. Only a type alone is known by its addresses.
+ *
  * Errors: -EINVAL, -EPERM (the policy for this type never dials), -ENOSPC (ms_max_connections),
  * -EBUSY (the connection is closing gracefully; wait for `closed`),
  * -ENOTCONN (messenger not started), -ESHUTDOWN, -ENOMEM, -ECHILD.
@@ -122,7 +126,7 @@ struct rmsg_connection_status {
 	uint32_t mtu;
 	/* Links opened after the first. */
 	uint64_t reconnects;
-	uint64_t messages_sent;
+	uint64_t messages_acknowledged;
 	uint64_t messages_received;
 	/* Accepted and not yet completed, as counted against ms_send_queue_bytes. */
 	uint64_t queued_bytes;

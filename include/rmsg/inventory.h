@@ -8,13 +8,12 @@
 #ifndef RMSG_INVENTORY_H
 #define RMSG_INVENTORY_H
 
-#include <rmsg/base.h>
+#include <rmsg/conf.h>
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
-struct rmsg_conf;
 struct rmsg_inventory;
 
 /*
@@ -107,11 +106,8 @@ struct rmsg_resolve_options {
 	size_t size;
 	/* The peer's IP address, with or without a port. NULL if unknown. */
 	const char *peer;
-	/*
-	 * Whose address or subnets apply when no option names a GID: "public" (the default), or
-	 * "cluster", which is the public one if it has neither of its own.
-	 */
-	const char *network;
+	/* Whose address or subnets apply when no option names a GID. */
+	enum rmsg_network network;
 	/* Takes the notices and warnings about how the options were read. May be NULL. */
 	rmsg_log_fn report;
 	void *report_arg;

@@ -39,6 +39,12 @@ enum rmsg_send_flags {
 	RMSG_SEND_COPY = 1,
 	/* It answers the peer's rmsg_request() that came with this `tid`. */
 	RMSG_SEND_REPLY = 2,
+	/*
+	 * For a server's answers. A full queue takes the message all the same, and the connection
+	 * acts as if paused until `writable`. So the queue passes its bound only by the answers to
+	 * what has already been delivered.
+	 */
+	RMSG_SEND_PUSH_BACK = 4,
 };
 
 struct rmsg_outgoing {
@@ -80,8 +86,8 @@ struct rmsg_outgoing {
  * returns.
  *
  * Errors: -EAGAIN (this priority's queue is full; `writable` follows), -EMSGSIZE (over
- * ms_max_message_size), -ENOTCONN (closed or closing), -ESTALE (that session has ended), -EINVAL,
- * -ENOMEM, -ECHILD.
+ * ms_max_message_size), -ENOTCONN (closed or closing), -ESTALE (that session has ended), -EPERM
+ * (RMSG_SEND_PUSH_BACK at an end that may dial), -EINVAL, -ENOMEM, -ECHILD.
  */
 RMSG_API int rmsg_send(struct rmsg_connection *connection, const struct rmsg_outgoing *message);
 

@@ -3,6 +3,7 @@
 #define RMSG_MESSENGER_H
 
 #include <rmsg/cause.h>
+#include <rmsg/conf.h>
 #include <rmsg/context.h>
 #include <rmsg/message.h>
 #include <rmsg/security.h>
@@ -16,12 +17,6 @@ struct rmsg_messenger;
 /* The longest entity name and list of addresses, each with its NUL. */
 #define RMSG_NAME_MAX 64
 #define RMSG_ADDRESSES_MAX 512
-
-/* Which options apply: public_addr, public_network and ms_public_type, or the cluster_ ones. */
-enum rmsg_network {
-	RMSG_NETWORK_PUBLIC,
-	RMSG_NETWORK_CLUSTER,
-};
 
 /*
  * How to treat the peers of one type. A lossy policy meets a lossy one, a lossless client meets a
@@ -80,6 +75,12 @@ struct rmsg_placement {
 	void *request_arg;
 };
 
+/* What a link is the first of. With neither, it resumes a session, and nothing has been lost. */
+enum rmsg_first {
+	RMSG_FIRST_OF_CONNECTION = 1,
+	RMSG_FIRST_OF_SESSION = 2,
+};
+
 /*
  * A messenger's callbacks; each is optional. Those of one connection run on its worker, one at a
  * time; those of different connections may run at once. `connection`, `message` and `detail` are
@@ -95,24 +96,31 @@ struct rmsg_dispatcher {
 	 */
 	void (*place)(void *arg, struct rmsg_connection *connection,
 		      struct rmsg_placement *placement);
-	/* A link that this end dialled has opened: the first, or a later one. */
-	void (*connect)(void *arg, struct rmsg_connection *connection);
-	/* A link that the peer dialled has opened: the first, or a later one. */
-	void (*accept)(void *arg, struct rmsg_connection *connection);
+	/*
+	 * A link has opened, which this end dialled; or which the peer did. A connection has many
+	 * links, so `firsts`, a mask of enum rmsg_first, says what begins with this one.
+	 */
+	void (*connect)(void *arg, struct rmsg_connection *connection, unsigned int firsts);
+	void (*accept)(void *arg, struct rmsg_connection *connection, unsigned int firsts);
 	/* A link, or an attempt to make one, has failed. This alone loses nothing. */
 	void (*fault)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause,
 		      const char *detail);
 	/* Every permitted path said that nothing listens there. Dialling goes on. */
 	void (*refused)(void *arg, struct rmsg_connection *connection);
-	/* The session has ended, not by this end's wish, and its sends have been completed. */
+	/*
+	 * The session has ended, not by this end's wish, and its sends have been completed. One
+	 * that never had a link ends with those completions alone.
+	 */
 	void (*reset)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause);
 	/* The peer restarted or dropped a lossless session, whose sends have been completed. */
 	void (*remote_reset)(void *arg, struct rmsg_connection *connection);
-	/* A queue that gave -EAGAIN has room again; called once for each such priority. */
-	void (*writable)(void *arg, struct rmsg_connection *connection);
+	/* This priority's queue, which a send found full, has room again. */
+	void (*writable)(void *arg, struct rmsg_connection *connection,
+			 enum rmsg_priority priority);
 	/* The last callback of every connection, after all of its completions. */
 	void (*closed)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause);
-	/* Whether to let a peer in. Asked for each link, after authentication, on any worker. */
+	/* Whether to let a peer in. Asked for each link that it dials, once authenticated, on any
+	 * worker. */
 	bool (*admit)(void *arg, const struct rmsg_applicant *applicant);
 };
 
@@ -143,7 +151,7 @@ RMSG_API int rmsg_messenger_create(struct rmsg_context *context,
  * Errors: -EINVAL, -EBUSY (started), -ENOMEM.
  */
 RMSG_API int rmsg_messenger_set_policy(struct rmsg_messenger *messenger, const char *peer_type,
-				       enum rmsg_policy policy);
+				       enum rmsg_policy policy, struct rmsg_error *error);
 
 /*
  * Listens on `address`: HOST:PORT, [V6]:PORT or a host alone. NULL means public_addr or
@@ -152,7 +160,8 @@ RMSG_API int rmsg_messenger_set_policy(struct rmsg_messenger *messenger, const c
  * Before start; may block to look up a name.
  *
  * A messenger that is never bound only dials, from public_addr or cluster_addr if that is set.
- * Errors: -EINVAL, -EADDRINUSE, -EADDRNOTAVAIL, -EBUSY (started), -ENOSPC (too many addresses).
+ * Errors: -EINVAL, -EADDRINUSE, -EADDRNOTAVAIL, -EBUSY (started), -ENOSPC (too many addresses),
+ * -ENOMEM, and others of socket(2) and bind(2).
  */
 RMSG_API int rmsg_messenger_bind(struct rmsg_messenger *messenger, const char *address,
 				 struct rmsg_error *error);
@@ -181,6 +190,9 @@ RMSG_API void rmsg_messenger_mark_down_all(struct rmsg_messenger *messenger);
  * What a peer needs to reach this instance: its name; a random number that differs after a restart;
  * and the bound addresses, separated by commas ("" if none). Any thread once started; the strings
  * are lent for the context's life.
+ *
+ * One that listens everywhere gives 0.0.0.0 or [::] for a host, which a peer must replace. Set
+ * public_addr or public_network to have an address to announce.
  */
 RMSG_API const char *rmsg_messenger_name(const struct rmsg_messenger *messenger);
 RMSG_API uint64_t rmsg_messenger_nonce(const struct rmsg_messenger *messenger);

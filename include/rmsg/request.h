@@ -13,6 +13,9 @@
 extern "C" {
 #endif
 
+/* Whether it came from rmsg_request(). A reply to any other message is dropped. Any thread. */
+RMSG_API bool rmsg_message_is_request(const struct rmsg_message *message);
+
 /*
  * Ends a request, on the connection's worker. `reply` is lent as it would be to the dispatcher, and
  * may be retained. If it is NULL, `cause` is RMSG_CAUSE_TIMED_OUT or why the send or its session

@@ -63,7 +63,8 @@ struct rmsg_transport {
  * copied. Before rmsg_context_start(). Errors: -EINVAL, -EEXIST, -EBUSY (started), -ENOMEM.
  */
 RMSG_API int rmsg_transport_register(struct rmsg_context *context,
-				     const struct rmsg_transport *transport, void *arg);
+				     const struct rmsg_transport *transport, void *arg,
+				     struct rmsg_error *error);
 
 /*
  * Hands over an incoming link, from `incoming`. `peer`, where it comes from, may be NULL. On

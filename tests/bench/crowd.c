@@ -26,10 +26,11 @@ struct crowd {
 	_Atomic double answered_at;
 };
 
-static void on_connect(void *arg, struct rmsg_connection *connection)
+static void on_connect(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
 	struct crowd *crowd = arg;
 
+	(void)firsts;
 	if ((uintptr_t)rmsg_connection_user(connection) == crowd->epoch)
 		return;
 	rmsg_connection_set_user(connection, (void *)crowd->epoch);
@@ -67,9 +68,10 @@ static void on_answer(void *arg, struct rmsg_connection *connection,
 }
 
 /* The last bystander to connect is the newcomer. */
-static void on_welcome(void *arg, struct rmsg_connection *connection)
+static void on_welcome(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
 	(void)connection;
+	(void)firsts;
 	((struct crowd *)arg)->newcomer_at = live_seconds(CLOCK_MONOTONIC);
 }
 

@@ -12,12 +12,13 @@ struct spread {
 	atomic_size_t accepted_by[HUB_WORKERS_MAX];
 };
 
-static void on_accept(void *arg, struct rmsg_connection *connection)
+static void on_accept(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
 	static _Thread_local atomic_size_t *accepted;
 	struct spread *spread = arg;
 
 	(void)connection;
+	(void)firsts;
 	if (!accepted)
 		accepted = &spread->accepted_by[spread->workers++];
 	++*accepted;

@@ -96,7 +96,7 @@ struct rmsg_messenger *live_messenger(struct rmsg_context *context, const char *
 	struct rmsg_error error;
 
 	live_check(rmsg_messenger_create(context, &attr, &messenger, &error), &error);
-	live_check(rmsg_messenger_set_policy(messenger, NULL, policy), NULL);
+	live_check(rmsg_messenger_set_policy(messenger, NULL, policy, NULL), NULL);
 	if (hub)
 		live_check(rmsg_messenger_bind(messenger, NULL, &error), &error);
 	live_check(rmsg_messenger_start(messenger, &error), &error);

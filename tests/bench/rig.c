@@ -71,14 +71,12 @@ static void on_message(void *arg, struct rmsg_connection *connection,
 		check(rmsg_send(connection, &echo), NULL);
 }
 
-static void on_accept(void *arg, struct rmsg_connection *connection)
+static void on_accept(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
 	struct rig *rig = arg;
 
-	if (rmsg_connection_user(connection))
-		return;
-	rmsg_connection_set_user(connection, rig);
-	rig->connections[rig->accepted++] = rmsg_connection_retain(connection);
+	if (firsts & RMSG_FIRST_OF_CONNECTION)
+		rig->connections[rig->accepted++] = rmsg_connection_retain(connection);
 }
 
 /* Enters the process. */
@@ -118,7 +116,7 @@ static struct rmsg_messenger *start_messenger(struct rig *rig, struct rmsg_conte
 	struct rmsg_error error;
 
 	check(rmsg_messenger_create(context, &attr, &messenger, &error), &error);
-	check(rmsg_messenger_set_policy(messenger, NULL, policy), NULL);
+	check(rmsg_messenger_set_policy(messenger, NULL, policy, NULL), NULL);
 	if (address)
 		check(rmsg_messenger_bind(messenger, address, &error), &error);
 	check(rmsg_messenger_start(messenger, &error), &error);

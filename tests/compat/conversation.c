@@ -48,6 +48,7 @@ static bool is_scripted(const struct rmsg_message *message)
 	const struct line *line = &script[type % ARRAY_SIZE(script)];
 
 	return type < ARRAY_SIZE(script) && rmsg_message_priority(message) == line->priority &&
+	       rmsg_message_is_request(message) == line->request &&
 	       (line->request || rmsg_message_tid(message) == 1000U + type) &&
 	       holds(message, rmsg_message_front, 0, line->front) &&
 	       holds(message, rmsg_message_middle, 1, line->middle) &&
@@ -130,7 +131,7 @@ static void end_create(struct end *end, struct rmsg_conf *conf, enum rmsg_policy
 	messenger.dispatcher = &dispatcher;
 	messenger.dispatcher_arg = end;
 	assert_int_equal(rmsg_messenger_create(end->context, &messenger, &end->messenger, NULL), 0);
-	assert_int_equal(rmsg_messenger_set_policy(end->messenger, NULL, policy), 0);
+	assert_int_equal(rmsg_messenger_set_policy(end->messenger, NULL, policy, NULL), 0);
 }
 
 void end_finish(struct end *end)

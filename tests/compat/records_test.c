@@ -215,7 +215,10 @@ static void rejects(void **state)
 #define TEXT(text) .arg = sizeof(text) - 1, .payload = (const uint8_t *)(text)
 
 static const struct wire_record every_kind[] = {
-	{ WIRE_MESSAGE, { 0x0102030405060708, { 1, 2, 7 }, 0xabcd, 3 }, .value = 9, TEXT("fmmda") },
+	{ WIRE_MESSAGE,
+	  { 0x0102030405060708, { 1, 2, 7 }, 0xabcd, 3, WIRE_REQUEST },
+	  .value = 9,
+	  TEXT("fmmda") },
 	{ WIRE_FRAGMENT, { .lane = 3 }, TEXT("ta...") },
 	{ WIRE_ACK, { .lane = 1 }, .value = 0x100000007 },
 	{ WIRE_HOLD, { .lane = 2 } },
@@ -254,7 +257,7 @@ static void assert_next(struct wire_reader *reader, struct wire_record want)
 	assert_int_equal(wire_next(reader, &got), 1);
 	assert_same(kind);
 	assert_same(header.lane);
-	assert_same(header.reply);
+	assert_same(header.role);
 	assert_same(header.type);
 	assert_same(header.tid);
 	assert_same_bytes(header.len);

@@ -36,7 +36,7 @@ static void note_message(struct summary *summary, const struct wire_record *one)
 {
 	const struct wire_header *header = &one->header;
 	const uint64_t fields[] = { one->value,	    header->tid,    header->type, header->len[0],
-				    header->len[1], header->len[2], header->reply };
+				    header->len[1], header->len[2], header->role };
 	uint32_t *checksum = &summary->checksum[header->lane];
 
 	if (one->kind == WIRE_MESSAGE) {

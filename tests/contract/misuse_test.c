@@ -47,20 +47,28 @@ static const struct rmsg_messenger_attr messenger_attr = { .size = sizeof(messen
 static const struct rmsg_peer oneself = { .size = sizeof(oneself), .name = "osd.0" };
 static const struct rmsg_outgoing empty = { .size = sizeof(empty) };
 
-static int set_up(void **state)
+static struct rmsg_context *create_context(const char *option, const char *value)
 {
 	struct rmsg_context_attr attr = { .size = sizeof(attr) };
+	struct rmsg_context *made;
 	struct rmsg_conf *conf;
 
-	(void)state;
-	sem_init(&called, 0, 0);
 	assert_code(rmsg_conf_create(NULL, &conf, NULL), 0);
 	assert_code(rmsg_conf_set(conf, "ms_type", "async+posix", NULL), 0);
 	assert_code(rmsg_conf_set(conf, "ms_bind_port_min", "23000", NULL), 0);
 	assert_code(rmsg_conf_set(conf, "ms_bind_port_max", "23999", NULL), 0);
+	assert_code(rmsg_conf_set(conf, option, value, NULL), 0);
 	attr.conf = conf;
-	assert_code(rmsg_context_create(&attr, &context, NULL), 0);
+	assert_code(rmsg_context_create(&attr, &made, NULL), 0);
 	rmsg_conf_destroy(conf);
+	return made;
+}
+
+static int set_up(void **state)
+{
+	(void)state;
+	sem_init(&called, 0, 0);
+	context = create_context("log_file", "");
 	return rmsg_messenger_create(context, &messenger_attr, &messenger, NULL);
 }
 
@@ -123,7 +131,7 @@ static void calls_out_of_order(void **state)
 	assert_contains(error.text, "rmsg_context_start");
 	assert_code(rmsg_context_start(context, NULL), 0);
 	assert_code(rmsg_context_start(context, NULL), -EALREADY);
-	assert_code(rmsg_transport_register(context, &seqpacket_transport, NULL), -EBUSY);
+	assert_code(rmsg_transport_register(context, &seqpacket_transport, NULL, NULL), -EBUSY);
 	assert_code(rmsg_messenger_stop(messenger, NULL, NULL), -ENOTCONN);
 	assert_code(rmsg_connect(messenger, &oneself, &connection, &error), -ENOTCONN);
 	assert_contains(error.text, "rmsg_messenger_start");
@@ -133,7 +141,8 @@ static void calls_out_of_order(void **state)
 	assert_code(rmsg_messenger_start(messenger, NULL), 0);
 	assert_code(rmsg_messenger_start(messenger, NULL), -EALREADY);
 	assert_code(rmsg_messenger_bind(messenger, "127.0.0.1", NULL), -EBUSY);
-	assert_code(rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_LOSSY_CLIENT), -EBUSY);
+	assert_code(rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_LOSSY_CLIENT, NULL),
+		    -EBUSY);
 	assert_code(rmsg_messenger_create(context, &messenger_attr, &late, NULL), 0);
 	assert_code(rmsg_connect(messenger, &oneself, &connection, NULL), 0);
 
@@ -208,10 +217,12 @@ static void bad_messengers(void **state)
 	attr = (struct rmsg_messenger_attr){ .size = sizeof(attr), .transport = "pigeon" };
 	assert_code(rmsg_messenger_create(context, &attr, &other, &error), -ENOENT);
 	assert_contains(error.text, "pigeon");
-	assert_code(rmsg_messenger_set_policy(messenger, "osd.1", RMSG_POLICY_LOSSY_CLIENT),
+	assert_code(rmsg_messenger_set_policy(messenger, "osd.1", RMSG_POLICY_LOSSY_CLIENT, &error),
 		    -EINVAL);
-	assert_code(rmsg_messenger_set_policy(messenger, "", RMSG_POLICY_LOSSY_CLIENT), -EINVAL);
-	assert_code(rmsg_messenger_set_policy(messenger, "osd", 5), -EINVAL);
+	assert_contains(error.text, "\"osd.1\" is no type");
+	assert_code(rmsg_messenger_set_policy(messenger, "", RMSG_POLICY_LOSSY_CLIENT, NULL),
+		    -EINVAL);
+	assert_code(rmsg_messenger_set_policy(messenger, "osd", 5, NULL), -EINVAL);
 	assert_code(rmsg_context_counter(context, "pigeons", &value), -ENOENT);
 }
 
@@ -238,6 +249,22 @@ static void bad_addresses_to_bind(void **state)
 	assert_code(code, -ENOSPC);
 }
 
+static void the_cluster_network_leaves_the_public_port_alone(void **state)
+{
+	struct rmsg_messenger_attr attr = messenger_attr;
+	struct rmsg_messenger *back;
+	struct rmsg_context *other;
+
+	(void)state;
+	assert_code(rmsg_messenger_bind(messenger, "127.0.0.1", NULL), 0);
+	other = create_context("public_addr", rmsg_messenger_addresses(messenger));
+	attr.network = RMSG_NETWORK_CLUSTER;
+	assert_code(rmsg_messenger_create(other, &attr, &back, NULL), 0);
+	assert_code(rmsg_messenger_bind(back, NULL, NULL), 0);
+	assert_contains(rmsg_messenger_addresses(back), "127.0.0.1:23");
+	assert_code(rmsg_context_destroy(other), 0);
+}
+
 static void bad_peers(void **state)
 {
 	static const char *const cases[][2] = {
@@ -253,7 +280,8 @@ static void bad_peers(void **state)
 	struct rmsg_connection *connection;
 
 	(void)state;
-	assert_code(rmsg_messenger_set_policy(messenger, "mds", RMSG_POLICY_LOSSLESS_PEER), 0);
+	assert_code(rmsg_messenger_set_policy(messenger, "mds", RMSG_POLICY_LOSSLESS_PEER, NULL),
+		    0);
 	rmsg_connection_release(start_and_connect());
 	for (size_t i = 0; i < sizeof(cases) / sizeof(*cases); i++) {
 		const struct rmsg_peer peer = { .size = sizeof(peer),
@@ -309,15 +337,16 @@ static void bad_transports(void **state)
 	struct rmsg_transport transport = seqpacket_transport;
 
 	(void)state;
-	assert_code(rmsg_transport_register(context, &transport, NULL), 0);
-	assert_code(rmsg_transport_register(context, &transport, NULL), -EEXIST);
+	assert_code(rmsg_transport_register(context, &transport, NULL, NULL), 0);
+	assert_code(rmsg_transport_register(context, &transport, NULL, NULL), -EEXIST);
 	transport.name = "tcp";
-	assert_code(rmsg_transport_register(context, &transport, NULL), -EEXIST);
+	assert_code(rmsg_transport_register(context, &transport, NULL, NULL), -EEXIST);
 	transport.name = "a-name-of-thirty-two-characters!";
-	assert_code(rmsg_transport_register(context, &transport, NULL), -EINVAL);
+	assert_code(rmsg_transport_register(context, &transport, NULL, NULL), -EINVAL);
 	transport.name = "mute";
 	transport.send = NULL;
-	assert_code(rmsg_transport_register(context, &transport, NULL), -EINVAL);
+	assert_code(rmsg_transport_register(context, &transport, NULL, &error), -EINVAL);
+	assert_contains(error.text, "\"mute\" lacks an operation");
 }
 
 static int watch(void *arg, int fd, unsigned int before, unsigned int events)
@@ -436,6 +465,56 @@ static void fork_before_start_works(void **state)
 	assert_child_succeeds(starts_and_works, NULL);
 }
 
+static int nonces[2];
+
+static bool tells_its_nonce(struct rmsg_connection *connection)
+{
+	uint64_t nonce;
+
+	connection = start_and_connect();
+	nonce = rmsg_messenger_nonce(messenger);
+	return connection && write(nonces[1], &nonce, sizeof(nonce)) == sizeof(nonce);
+}
+
+static void each_child_is_another_instance(void **state)
+{
+	uint64_t told[2];
+
+	(void)state;
+	assert_code(pipe(nonces), 0);
+	assert_child_succeeds(tells_its_nonce, NULL);
+	assert_child_succeeds(tells_its_nonce, NULL);
+	assert_code(read(nonces[0], told, sizeof(told)), sizeof(told));
+	assert_int_not_equal(told[0], told[1]);
+	close(nonces[0]);
+	close(nonces[1]);
+}
+
+static struct rmsg_context *logging, *serving;
+
+static bool has_files_of_its_own(struct rmsg_connection *connection)
+{
+	struct rmsg_context *const contexts[] = { logging, serving };
+	char path[32];
+	bool found = true;
+
+	(void)connection;
+	snprintf(path, sizeof(path), "misuse.admin.%d", getpid());
+	for (size_t i = 0; i < 2; i++)
+		found &= !rmsg_context_start(contexts[i], NULL) && !unlink(path);
+	return found;
+}
+
+static void pid_is_that_of_the_child(void **state)
+{
+	(void)state;
+	logging = create_context("log_file", "misuse.$id.$pid");
+	serving = create_context("admin_socket", "misuse.$id.${pid}");
+	assert_child_succeeds(has_files_of_its_own, NULL);
+	assert_code(rmsg_context_destroy(logging), 0);
+	assert_code(rmsg_context_destroy(serving), 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -445,6 +524,7 @@ int main(void)
 		TEST(sizes_of_other_releases),
 		TEST(bad_messengers),
 		TEST(bad_addresses_to_bind),
+		TEST(the_cluster_network_leaves_the_public_port_alone),
 		TEST(bad_peers),
 		TEST(bad_messages),
 		TEST(bad_transports),
@@ -452,6 +532,8 @@ int main(void)
 		TEST(destroy_from_a_callback),
 		TEST(fork_after_start_is_refused),
 		TEST(fork_before_start_works),
+		TEST(each_child_is_another_instance),
+		TEST(pid_is_that_of_the_child),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -144,6 +144,18 @@ test_a_restarted_replica_stops_writes() {
 	assert_identical
 }
 
+# Its host may have crashed, and lost writes that a later flush would then vouch for.
+test_a_restarted_primary_fails_the_client() {
+	start_all
+	must_drive --rw=write --bs=4k --size=4k
+	stop osd.0
+	start_osd osd.0
+	await counts client.nbd '.session_resets > 0'
+	! drive --rw=write --bs=4k --size=4k >fio.out 2>&1 || fail "a write succeeded"
+	assert_contains "$(<fio.out)" "Input/output error"
+	stop_all osd.0 osd.1 osd.2
+}
+
 # No heartbeat times out, since each ends with its session first; and no later restart would show.
 test_an_expired_session_stops_writes() {
 	configure

@@ -95,9 +95,10 @@ static void on_log(void *arg, enum rmsg_log_level level, const char *line)
 	REQUIRE(fuzz_is_printable(line));
 }
 
-static void on_open(void *arg, struct rmsg_connection *connection)
+static void on_open(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
 	(void)arg;
+	(void)firsts;
 	/* Without the key, no input opens a link. */
 	REQUIRE(scene.proven || !connection->messenger->site.runtime->security);
 	fuzz_accepted();
@@ -129,7 +130,7 @@ static void start_messenger(enum rmsg_policy policy)
 	const struct rmsg_peer peer = { sizeof(peer), "osd.1", 0, PEER_ADDRESS, NULL };
 
 	REQUIRE(!rmsg_messenger_create(scene.context, &attr, &scene.messenger, NULL));
-	REQUIRE(!rmsg_messenger_set_policy(scene.messenger, NULL, policy));
+	REQUIRE(!rmsg_messenger_set_policy(scene.messenger, NULL, policy, NULL));
 	REQUIRE(!rmsg_messenger_bind(scene.messenger, OWN_ADDRESS, NULL));
 	REQUIRE(!rmsg_messenger_start(scene.messenger, NULL));
 	if (policy <= RMSG_POLICY_LOSSLESS_PEER)

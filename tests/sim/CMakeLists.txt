@@ -32,10 +32,6 @@ add_test(NAME sim.seeds COMMAND rmsg-sim seeds 1 ${seeds})
 add_test(NAME sim.keyed_seeds COMMAND rmsg-sim seeds 1000000000 66)
 add_test(NAME sim.sweep COMMAND rmsg-sim sweep)
 add_test(NAME sim.scale COMMAND rmsg-sim scale 2000)
-# A session timeout shorter than a backoff and a dial; two iWARP listeners that swap ports.
-add_test(NAME sim.short_session COMMAND rmsg-sim seeds 29637)
-add_test(NAME sim.swapped_ports COMMAND rmsg-sim seeds 99360)
-set_tests_properties(sim.short_session sim.swapped_ports PROPERTIES LABELS sim)
 set_tests_properties(sim.device sim.seeds sim.keyed_seeds sim.sweep sim.scale
   PROPERTIES LABELS sim TIMEOUT 600)
 

@@ -236,6 +236,19 @@ SCENARIO(a_killed_iwarp_peer_is_refused)
 	assert_kill_is_refused(SIM_IWARP);
 }
 
+/* Two listeners can swap ports between the door's answer and the request. */
+SCENARIO(a_first_referral_to_another_daemon_is_not_a_refusal)
+{
+	add_adapters(SIM_IWARP, SIM_IWARP);
+	rig.bystander.host = rig.server.host;
+	start(&rig.bystander, CM, "-");
+	start(&rig.client, CM, NULL);
+	dial(&rig.client, "10.1.0.1:6800");
+	stream_for(SIM_S);
+	assert_true(rig.client.refusals > 0);
+	assert_int_equal(counter_of(&rig.client, "dial_faults"), rig.client.refusals + 1);
+}
+
 SCENARIO(a_routing_error_is_not_a_refusal)
 {
 	add_adapters(SIM_MLX5, SIM_MLX5);
@@ -503,6 +516,7 @@ int main(void)
 		LISTED(routed_infiniband_subnets_are_joined),
 		LISTED(a_killed_peer_is_refused),
 		LISTED(a_killed_iwarp_peer_is_refused),
+		LISTED(a_first_referral_to_another_daemon_is_not_a_refusal),
 		LISTED(a_routing_error_is_not_a_refusal),
 		LISTED(a_black_hole_says_nothing_of_tcp),
 		LISTED(a_lost_probe_says_nothing_of_tcp),

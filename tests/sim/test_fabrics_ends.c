@@ -227,6 +227,16 @@ SCENARIO(ms_bind_ipv6_false_is_obeyed_on_a_host_without_ipv4)
 	assert_string_equal(rmsg_messenger_addresses(rig.server.messenger), "0.0.0.0:6800");
 }
 
+/* The backoff would otherwise outgrow the timeout, and every session expire before its dial. */
+SCENARIO(a_short_session_does_not_inherit_the_backoff)
+{
+	add_adapters(SIM_MLX5, SIM_MLX5);
+	start(&rig.client, "ms_session_timeout=1 ms_max_backoff=1000", NULL);
+	dial(&rig.client, "10.1.0.1:6800");
+	stream_for(30 * SIM_S);
+	assert_true(rig.client.refusals >= 30);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -246,6 +256,7 @@ int main(void)
 		LISTED(a_named_device_takes_the_gid_on_the_peers_subnet),
 		LISTED(ipv6_link_local_with_a_scope),
 		LISTED(ms_bind_ipv6_false_is_obeyed_on_a_host_without_ipv4),
+		LISTED(a_short_session_does_not_inherit_the_backoff),
 	};
 
 	return rig_run(tests, ARRAY_SIZE(tests));

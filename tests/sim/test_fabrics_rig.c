@@ -83,10 +83,11 @@ static void on_message(void *arg, struct rmsg_connection *connection __attribute
 	end->received = number;
 }
 
-static void on_accept(void *arg, struct rmsg_connection *connection)
+static void on_accept(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
 	struct end *end = arg;
 
+	(void)firsts;
 	if (!end->connection && end->messenger)
 		end->connection = rmsg_connection_retain(connection);
 }
@@ -146,7 +147,7 @@ static int start_messenger(struct end *end, const char *binds, struct rmsg_error
 
 	if (!code)
 		code = rmsg_messenger_set_policy(end->messenger, NULL,
-						 policies[rig.lossy][end == &rig.server]);
+						 policies[rig.lossy][end == &rig.server], NULL);
 	for (; !code && binds && sscanf(binds, "%63s%n", address, &len) == 1; binds += len)
 		code = rmsg_messenger_bind(end->messenger, *address == '-' ? NULL : address, error);
 	return code ? code : rmsg_messenger_start(end->messenger, error);

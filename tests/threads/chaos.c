@@ -266,13 +266,15 @@ static void on_message(void *arg, struct rmsg_connection *connection,
 	shelve(random_below(SHELF), kept);
 }
 
-static void on_connect(void *arg, struct rmsg_connection *connection)
+static void on_connect(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
+	(void)firsts;
 	enter_callback(arg, connection, CONNECT);
 }
 
-static void on_accept(void *arg, struct rmsg_connection *connection)
+static void on_accept(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
+	(void)firsts;
 	enter_callback(arg, connection, ACCEPT);
 }
 
@@ -300,8 +302,9 @@ static void on_remote_reset(void *arg, struct rmsg_connection *connection)
 	enter_callback(arg, connection, REMOTE_RESET);
 }
 
-static void on_writable(void *arg, struct rmsg_connection *connection)
+static void on_writable(void *arg, struct rmsg_connection *connection, enum rmsg_priority priority)
 {
+	(void)priority;
 	enter_callback(arg, connection, WRITABLE);
 }
 

@@ -74,12 +74,14 @@ static void set_policies(const struct daemon *daemon)
 	struct rmsg_messenger *messenger = daemon->messenger;
 
 	if (!strncmp(daemon->name, "mds.", 4))
-		check_ok(rmsg_messenger_set_policy(messenger, "osd", RMSG_POLICY_LOSSLESS_CLIENT));
+		check_ok(rmsg_messenger_set_policy(messenger, "osd", RMSG_POLICY_LOSSLESS_CLIENT,
+						   NULL));
 	if (strncmp(daemon->name, "osd.", 4) != 0)
 		return;
-	check_ok(rmsg_messenger_set_policy(messenger, "osd", RMSG_POLICY_LOSSLESS_PEER));
-	check_ok(rmsg_messenger_set_policy(messenger, "mds", RMSG_POLICY_STATEFUL_SERVER));
-	check_ok(rmsg_messenger_set_policy(messenger, "client", RMSG_POLICY_STATELESS_SERVER));
+	check_ok(rmsg_messenger_set_policy(messenger, "osd", RMSG_POLICY_LOSSLESS_PEER, NULL));
+	check_ok(rmsg_messenger_set_policy(messenger, "mds", RMSG_POLICY_STATEFUL_SERVER, NULL));
+	check_ok(
+		rmsg_messenger_set_policy(messenger, "client", RMSG_POLICY_STATELESS_SERVER, NULL));
 }
 
 static void set_up(struct daemon *daemon)

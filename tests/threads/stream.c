@@ -68,9 +68,10 @@ static void on_message(void *arg, struct rmsg_connection *connection,
 		rmsg_connection_pause(connection);
 }
 
-static void on_writable(void *arg, struct rmsg_connection *connection)
+static void on_writable(void *arg, struct rmsg_connection *connection, enum rmsg_priority priority)
 {
 	(void)connection;
+	(void)priority;
 	container_of(arg, struct end, daemon)->writables++;
 }
 

@@ -39,7 +39,7 @@ static void choose_path(const struct exam *exam, const char *network, const char
 {
 	const struct rmsg_inventory *inventory = exam->facts->inventory;
 	struct rmsg_resolve_options options = { .size = sizeof(options),
-						.network = network,
+						.network = cli_network(network),
 						.peer = peer,
 						.report = keep_notice,
 						.report_arg = path };
@@ -79,9 +79,7 @@ static bool needs_adapter(const struct rmsg_conf *conf, const struct path *paths
 	for (size_t i = 0; i < count; i++)
 		if (strcmp(transport_of(conf, paths[i].network), "auto") != 0)
 			return true;
-	return !option_empty(conf, "ms_async_rdma_device_name") ||
-	       !option_empty(conf, "ms_async_rdma_local_gid") ||
-	       option_integer(conf, "ms_async_rdma_gid_idx") >= 0;
+	return rmsg_conf_names_adapter(conf);
 }
 
 /* Only OSDs use the cluster network. With no name, the whole host is meant. */
@@ -162,11 +160,6 @@ static void examine(const struct cli *cli, struct exam *exam)
 			   rdma && wants_rdma(cli->conf, network) ? &paths[0] : NULL);
 }
 
-static bool is_one_of(const char *word, const char *first, const char *second)
-{
-	return !word || !strcmp(word, first) || !strcmp(word, second);
-}
-
 static int read_flags(const struct cli *cli, struct exam *exam)
 {
 	const char *pfc = cli->flags[FLAG_PFC].string, *trust = cli->flags[FLAG_TRUST].string;
@@ -179,12 +172,12 @@ static int read_flags(const struct cli *cli, struct exam *exam)
 			cli,
 			"--pfc '%s': expected priorities from 0 to 7, such as 3 or 3,4, or none",
 			pfc);
-	if (!is_one_of(trust, "pcp", "dscp"))
+	if (trust && strcmp(trust, "pcp") != 0 && strcmp(trust, "dscp") != 0)
 		return cli_usage_error(cli, "--trust '%s': expected pcp or dscp", trust);
 	if (trust)
 		exam->trust = strcmp(trust, "dscp") ? TRUST_PCP : TRUST_DSCP;
-	if (!is_one_of(network, "public", "cluster"))
-		return cli_usage_error(cli, "--network '%s': expected public or cluster", network);
+	if (cli_check_network(cli, network))
+		return CLI_USAGE;
 	if (peer && !peer_is_valid(peer))
 		return cli_usage_error(cli, "--peer '%s': expected HOST:PORT or [V6]:PORT", peer);
 	if (cli->flags[FLAG_SYSFS].given && (peer || cli->flags[FLAG_SAVE].given))

@@ -9,7 +9,8 @@
 /* By its addresses alone, since an option that names a GID names it for both networks. */
 static bool carries_network(const struct exam *exam, const char *netdev, const char *network)
 {
-	const struct rmsg_resolve_options options = { .size = sizeof(options), .network = network };
+	const struct rmsg_resolve_options options = { .size = sizeof(options),
+						      .network = cli_network(network) };
 	struct rmsg_conf *copy;
 	size_t chosen;
 	bool carries;

@@ -45,7 +45,7 @@ static void on_fault(void *arg, struct rmsg_connection *connection, enum rmsg_ca
 	conclude(arg, cause, detail);
 }
 
-static void on_connect(void *arg, struct rmsg_connection *connection)
+static void on_connect(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
 	struct attempt *attempt = arg;
 	const struct rmsg_outgoing message = { .size = sizeof(message),
@@ -54,6 +54,7 @@ static void on_connect(void *arg, struct rmsg_connection *connection)
 	struct rmsg_connection_status status;
 	int err = attempt->trial->peer ? 0 : rmsg_send(connection, &message);
 
+	(void)firsts;
 	status_read(connection, &status);
 	attempt->outcome->mtu = status.mtu;
 	if (err)
@@ -100,8 +101,7 @@ static int start_messenger(struct attempt *attempt, struct rmsg_context *context
 	const struct rmsg_messenger_attr attr = {
 		.size = sizeof(attr),
 		.name = name,
-		.network = strcmp(attempt->trial->network, "cluster") ? RMSG_NETWORK_PUBLIC :
-									RMSG_NETWORK_CLUSTER,
+		.network = cli_network(attempt->trial->network),
 		.dispatcher = &dispatcher,
 		.dispatcher_arg = attempt,
 	};
@@ -110,7 +110,8 @@ static int start_messenger(struct attempt *attempt, struct rmsg_context *context
 	snprintf(name, sizeof(name), "%s.doctor%d", type, getpid());
 	err = rmsg_messenger_create(context, &attr, messenger, error);
 	if (!err && listen)
-		err = rmsg_messenger_set_policy(*messenger, NULL, RMSG_POLICY_STATELESS_SERVER);
+		err = rmsg_messenger_set_policy(*messenger, NULL, RMSG_POLICY_STATELESS_SERVER,
+						error);
 	if (!err && listen)
 		err = rmsg_messenger_bind(*messenger, listen, error);
 	return err ? err : rmsg_messenger_start(*messenger, error);

@@ -62,8 +62,9 @@ static void on_message(void *arg, struct rmsg_connection *connection,
 	post(arg, connection, &head, front);
 }
 
-static void on_open(void *arg, struct rmsg_connection *connection)
+static void on_open(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
+	(void)firsts;
 	post(arg, connection, &(struct note){ .kind = NOTE_OPEN }, "");
 }
 

@@ -357,7 +357,8 @@ static int start_messenger(struct mon *mon, const struct rmsg_conf *conf, const 
 	int err = rmsg_messenger_create(mon->daemon.context, &attr, &messenger, &error);
 
 	if (!err)
-		err = rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_STATELESS_SERVER);
+		err = rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_STATELESS_SERVER,
+						&error);
 	if (!err && listen)
 		err = rmsg_messenger_bind(messenger, listen[0] ? listen : NULL, &error);
 	else if (!err)

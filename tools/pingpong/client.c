@@ -314,16 +314,27 @@ static void on_reset(void *arg, struct rmsg_connection *connection, enum rmsg_ca
 	on_remote_reset(arg, connection);
 }
 
-/* Also for a link that opens: a lossy START may have expired while it waited for one. */
-static void on_writable(void *arg, struct rmsg_connection *connection)
+/* A lossy START may have expired while it waited for a link. */
+static void carry_on(struct client *client)
 {
-	struct client *client = arg;
-
-	(void)connection;
 	if (is_running(client) && client->state == CLIENT_STARTING)
 		start_session(client);
 	else
 		pump(client);
+}
+
+static void on_connect(void *arg, struct rmsg_connection *connection, unsigned int firsts)
+{
+	(void)connection;
+	(void)firsts;
+	carry_on(arg);
+}
+
+static void on_writable(void *arg, struct rmsg_connection *connection, enum rmsg_priority priority)
+{
+	(void)connection;
+	(void)priority;
+	carry_on(arg);
 }
 
 static void on_closed(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause)
@@ -342,7 +353,7 @@ static void on_closed(void *arg, struct rmsg_connection *connection, enum rmsg_c
 const struct rmsg_dispatcher client_dispatcher = {
 	.size = sizeof(client_dispatcher),
 	.message = on_message,
-	.connect = on_writable,
+	.connect = on_connect,
 	.reset = on_reset,
 	.remote_reset = on_remote_reset,
 	.writable = on_writable,

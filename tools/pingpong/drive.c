@@ -123,7 +123,8 @@ static int dial(struct driver *driver, const struct rmsg_conf *conf)
 		 (unsigned int)driver->client->phase.id);
 	err = rmsg_messenger_create(driver->daemon.context, &attr, &messenger, &error);
 	if (!err && driver->plan->lossless)
-		err = rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_LOSSLESS_CLIENT);
+		err = rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_LOSSLESS_CLIENT,
+						&error);
 	if (!err)
 		err = rmsg_messenger_start(messenger, &error);
 	if (!err)

@@ -248,11 +248,12 @@ static void on_message(void *arg, struct rmsg_connection *connection,
 		hold_or_drop(connection, message, err);
 }
 
-static void on_writable(void *arg, struct rmsg_connection *connection)
+static void on_writable(void *arg, struct rmsg_connection *connection, enum rmsg_priority priority)
 {
 	struct session *session = rmsg_connection_user(connection);
 	struct rmsg_message *held = session ? session->held : NULL;
 
+	(void)priority;
 	if (!held)
 		return;
 	session->held = NULL;
@@ -292,10 +293,11 @@ static int listen_on(struct server *server, const char *address)
 	int err = rmsg_messenger_create(server->daemon.context, &attr, &messenger, &error);
 
 	if (!err)
-		err = rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_STATELESS_SERVER);
+		err = rmsg_messenger_set_policy(messenger, NULL, RMSG_POLICY_STATELESS_SERVER,
+						&error);
 	if (!err)
 		err = rmsg_messenger_set_policy(messenger, LOSSLESS_TYPE,
-						RMSG_POLICY_STATEFUL_SERVER);
+						RMSG_POLICY_STATEFUL_SERVER, &error);
 	if (!err)
 		err = rmsg_messenger_bind(messenger, address, &error);
 	if (!err)

@@ -68,7 +68,8 @@ static json_t *with_path(json_t *object, const struct rmsg_connection_status *st
 static json_t *with_traffic(json_t *object, const struct rmsg_connection_status *status)
 {
 	object = admin_with(object, "queued_bytes", number_if(true, status->queued_bytes));
-	object = admin_with(object, "messages_sent", number_if(true, status->messages_sent));
+	object = admin_with(object, "messages_acknowledged",
+			    number_if(true, status->messages_acknowledged));
 	object =
 		admin_with(object, "messages_received", number_if(true, status->messages_received));
 	object = admin_with(object, "round_trip_us",

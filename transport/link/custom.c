@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/error.h"
 #include "common/sized.h"
 #include "common/text.h"
 
@@ -101,19 +102,22 @@ static void close_link(struct rmsg_link *link)
 }
 
 int custom_transport_init(struct custom_transport *custom, const struct rmsg_transport *table,
-			  void *arg)
+			  void *arg, struct rmsg_error *error)
 {
 	const struct rmsg_transport *own = &custom->table;
 	int code = sized_read(&custom->table, sizeof(custom->table), table,
 			      SIZED_THROUGH(struct rmsg_transport, close));
 
 	if (code)
-		return code;
-	if (!own->name || !*own->name ||
-	    !text_copy(custom->name, sizeof(custom->name), own->name) || !own->listen ||
-	    !own->incoming || !own->unlisten || !own->dial || !own->accept || !own->send ||
-	    !own->close)
-		return -EINVAL;
+		return error_set(error, code, SIZED_ADVICE("rmsg_transport"));
+	if (!own->name || !*own->name || !text_copy(custom->name, sizeof(custom->name), own->name))
+		return error_set(error, -EINVAL, "a transport needs a name of 1 to %zu characters",
+				 sizeof(custom->name) - 1);
+	if (!own->listen || !own->incoming || !own->unlisten || !own->dial || !own->accept ||
+	    !own->send || !own->close)
+		return error_set(error, -EINVAL,
+				 "the transport \"%s\" lacks an operation; all are required",
+				 custom->name);
 	custom->arg = arg;
 	custom->ops = (struct link_ops){
 		.name = custom->name,

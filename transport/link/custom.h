@@ -14,7 +14,7 @@ struct custom_transport {
 
 /* 0, -EINVAL or -E2BIG. */
 int custom_transport_init(struct custom_transport *custom, const struct rmsg_transport *table,
-			  void *arg);
+			  void *arg, struct rmsg_error *error);
 
 /* As door_open(). */
 int custom_listen(const struct custom_transport *custom, struct rmsg_listener *listener,

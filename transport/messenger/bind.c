@@ -182,6 +182,9 @@ int rmsg_messenger_bind(struct rmsg_messenger *messenger, const char *address,
 	if (*address) {
 		code = read_address(&messenger->site.runtime->settings, address, what, &endpoint,
 				    error);
+		/* That port is the public messenger's. */
+		if (messenger->network == RMSG_NETWORK_CLUSTER && !strcmp(what, "public_addr"))
+			endpoint.port = 0;
 	} else if (*messenger->site.networks) {
 		messenger_option(messenger, "public_network", "cluster_network", &what);
 		code = find_in_networks(messenger->site.networks, what, &endpoint.addr, error);

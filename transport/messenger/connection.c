@@ -181,6 +181,9 @@ void connection_goodbye(struct rmsg_connection *connection, enum rmsg_cause caus
 void connection_open(struct rmsg_connection *connection, struct channel *channel,
 		     const struct wire_hello *peer)
 {
+	unsigned int firsts = (connection->ever_open ? 0U : RMSG_FIRST_OF_CONNECTION) |
+			      (connection->session.peer_cookie ? 0U : RMSG_FIRST_OF_SESSION);
+
 	drop_link(connection);
 	if (connection->candidate == channel)
 		connection->candidate = NULL;
@@ -194,7 +197,7 @@ void connection_open(struct rmsg_connection *connection, struct channel *channel
 	count_up(&connection->loop->counters, links_opened, 1);
 	session_join(&connection->session, peer);
 	traffic_start(connection);
-	report_open(connection, peer);
+	report_open(connection, peer, firsts);
 	move_link_opened(connection);
 }
 

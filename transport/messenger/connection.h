@@ -32,6 +32,9 @@ enum connection_flag {
 	FLAG_PAUSED = 1,
 	FLAG_CLOSING = 2,
 	FLAG_DOWN = 4,
+	/* One for each lane: its queue is over its bound, which acts as a pause. */
+	FLAG_PUSHED_BACK = 8,
+	FLAGS_PUSHED_BACK = FLAG_PUSHED_BACK * ((1 << WIRE_LANES) - 1),
 };
 
 /* One round tries every transport at every address, best first, until a link opens. */
@@ -99,7 +102,7 @@ struct rmsg_connection {
 	struct rcu_queue inbox;
 	atomic_size_t inbox_count;
 	_Atomic uint64_t queued[WIRE_LANES];
-	/* The cost of a send that a full queue refused, or 0. */
+	/* The cost of a send that found the queue full, or 0. */
 	_Atomic uint64_t refused[WIRE_LANES];
 	_Atomic uint64_t session_number;
 	/* The addresses have changed since the dialler's round began. */
@@ -208,7 +211,8 @@ void connection_end(struct rmsg_connection *connection, enum rmsg_cause cause);
 /* report.c: its status, its lines in the log, and the callbacks about its links. */
 
 void report_state(struct rmsg_connection *connection);
-void report_open(struct rmsg_connection *connection, const struct wire_hello *peer);
+void report_open(struct rmsg_connection *connection, const struct wire_hello *peer,
+		 unsigned int firsts);
 /* Notes a fault without telling the dispatcher. */
 void report_quietly(struct rmsg_connection *connection, const char *what, enum rmsg_cause cause,
 		    const char *detail);
@@ -284,6 +288,8 @@ static inline void traffic_schedule(struct rmsg_connection *connection)
 
 /* send.c: sends, from the call to the completion. */
 
+/* As rmsg_send(), within the gate. */
+int letters_send_request(struct rmsg_connection *connection, const struct rmsg_outgoing *message);
 /* Takes up to `most` of the letters that are there now. */
 void letters_take_inbox(struct rmsg_connection *connection, size_t most);
 void letters_complete(struct session *session, struct send *send, enum rmsg_outcome outcome,

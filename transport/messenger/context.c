@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/sized.h"
+#include "conf/pid.h"
 #include "transport/messenger/connection.h"
 #include "transport/rdma/rdma.h"
 #include "transport/secure/keyring.h"
@@ -205,6 +206,10 @@ int rmsg_context_start(struct rmsg_context *context, struct rmsg_error *error)
 
 	if (!code && context->state != CONTEXT_CREATED)
 		code = error_set(error, -EALREADY, "the context has already been started");
+	if (!code)
+		code = conf_renew_pid(runtime->conf, "log_file", error);
+	if (!code)
+		code = conf_renew_pid(runtime->conf, "admin_socket", error);
 	if (!code)
 		code = log_open_file(&runtime->log, rmsg_conf_get(runtime->conf, "log_file"),
 				     error);

@@ -7,7 +7,7 @@
 static bool is_stopped(const struct rmsg_connection *connection)
 {
 	return atomic_load_explicit(&connection->flags, memory_order_relaxed) &
-	       (FLAG_PAUSED | FLAG_DOWN);
+	       (FLAG_PAUSED | FLAGS_PUSHED_BACK | FLAG_DOWN);
 }
 
 static void give_back(struct rmsg_connection *connection)
@@ -68,7 +68,7 @@ static inline void hand_over(struct rmsg_connection *connection, struct rmsg_mes
 	message->account = messenger->throttle;
 	counter_add(&connection->received, 1);
 	count_up(connection->session.counters, messages_received, 1);
-	if (unlikely(message->header.reply))
+	if (unlikely(message->header.role == WIRE_REPLY))
 		requests_answer(connection, message);
 	else
 		dispatch(messenger, message, connection, message);
@@ -115,7 +115,8 @@ static bool ask_for_place(struct rmsg_connection *connection, const struct wire_
 					   .priority = priority_of_lane(header->lane),
 					   .tid = header->tid,
 					   .data_len = header->len[2] };
-	if (header->reply && !requests_expect(connection, header->tid, &placed->request_arg))
+	if (header->role == WIRE_REPLY &&
+	    !requests_expect(connection, header->tid, &placed->request_arg))
 		return false;
 	if (header->len[2] && !(connection->flags & FLAG_DOWN))
 		dispatch(connection->messenger, place, connection, placed);

@@ -333,7 +333,7 @@ int rmsg_connection_get_status(struct rmsg_connection *connection,
 	pthread_mutex_lock(&connection->lock);
 	status = connection->status;
 	pthread_mutex_unlock(&connection->lock);
-	status.messages_sent = connection->sent;
+	status.messages_acknowledged = connection->sent;
 	status.messages_received = connection->received;
 	status.queued_bytes = letters_queued_bytes(connection);
 	status.round_trip_ns = connection->round_trip;

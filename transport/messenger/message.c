@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include <rmsg/request.h>
+
 #include "common/util.h"
 
 static struct stored_message *store(const struct wire_header *header, struct region_pool *pool,
@@ -124,6 +126,11 @@ enum rmsg_priority rmsg_message_priority(const struct rmsg_message *message)
 uint64_t rmsg_message_tid(const struct rmsg_message *message)
 {
 	return message->header.tid;
+}
+
+bool rmsg_message_is_request(const struct rmsg_message *message)
+{
+	return message->header.role == WIRE_REQUEST;
 }
 
 struct rmsg_region *rmsg_message_region(const struct rmsg_message *message)

@@ -91,9 +91,6 @@ static int set_up(struct rmsg_messenger *messenger, const struct rmsg_messenger_
 		snprintf(site->prefix, sizeof(site->prefix), "%.32s: ", attr->label);
 	messenger->network = attr->network;
 	messenger->arg = attr->dispatcher_arg;
-	/* 53 bits, so that it survives JSON. */
-	messenger->nonce = platform_random() >> 11 | 1;
-	messenger->cookie = platform_random() >> 2 | 1;
 	site->networks = messenger_option(messenger, "public_network", "cluster_network", NULL);
 	site->offer = accept_offer;
 	code = transports_choose(messenger, attr->transport, error);
@@ -167,6 +164,9 @@ static int start(struct rmsg_messenger *messenger, struct rmsg_error *error)
 		return error_set(error, -ESHUTDOWN, "the context has been stopped");
 	if (messenger->started)
 		return error_set(error, -EALREADY, "the messenger has already been started");
+	/* Not before, or forked children would share them. 53 bits survive JSON. */
+	messenger->nonce = platform_random() >> 11 | 1;
+	messenger->cookie = platform_random() >> 2 | 1;
 	if (!messenger->listener_count)
 		code = bind_source(messenger, error);
 	if (!code && site->transports[0] == rdma_transport(site))

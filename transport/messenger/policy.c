@@ -13,22 +13,26 @@ struct policy {
 };
 
 int rmsg_messenger_set_policy(struct rmsg_messenger *messenger, const char *peer_type,
-			      enum rmsg_policy policy)
+			      enum rmsg_policy policy, struct rmsg_error *error)
 {
 	struct policy *entry;
 
-	if ((unsigned int)policy > RMSG_POLICY_STATEFUL_SERVER ||
-	    (peer_type && (!wire_name_is_valid(peer_type, true) || strchr(peer_type, '.'))))
-		return -EINVAL;
+	if ((unsigned int)policy > RMSG_POLICY_STATEFUL_SERVER)
+		return error_set(error, -EINVAL, "%d is no value of enum rmsg_policy", (int)policy);
+	if (peer_type && (!wire_name_is_valid(peer_type, true) || strchr(peer_type, '.')))
+		return error_set(error, -EINVAL,
+				 "\"%s\" is no type of peer; give the part of a name before its "
+				 "dot, such as osd, or NULL for every other type",
+				 peer_type);
 	if (messenger->started)
-		return -EBUSY;
+		return error_set(error, -EBUSY, "set the messenger's policies before starting it");
 	if (!peer_type) {
 		messenger->default_policy = policy;
 		return 0;
 	}
 	entry = malloc(sizeof(*entry));
 	if (!entry)
-		return -ENOMEM;
+		return error_set(error, -ENOMEM, "out of memory");
 	text_copy(entry->type, sizeof(entry->type), peer_type);
 	entry->policy = policy;
 	entry->next = messenger->policies;

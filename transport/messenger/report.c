@@ -115,7 +115,8 @@ static void record_link(struct rmsg_connection *connection, const struct wire_he
 	pthread_mutex_unlock(&connection->lock);
 }
 
-void report_open(struct rmsg_connection *connection, const struct wire_hello *peer)
+void report_open(struct rmsg_connection *connection, const struct wire_hello *peer,
+		 unsigned int firsts)
 {
 	const struct rmsg_connection_status *status = &connection->status;
 	const struct channel *channel = connection->active;
@@ -142,9 +143,9 @@ void report_open(struct rmsg_connection *connection, const struct wire_hello *pe
 	if (connection->flags & FLAG_DOWN)
 		return;
 	if (channel->dialled)
-		dispatch(connection->messenger, connect, connection);
+		dispatch(connection->messenger, connect, connection, firsts);
 	else
-		dispatch(connection->messenger, accept, connection);
+		dispatch(connection->messenger, accept, connection, firsts);
 }
 
 void report_quietly(struct rmsg_connection *connection, const char *what, enum rmsg_cause cause,

@@ -237,7 +237,7 @@ static int submit(struct rmsg_connection *connection, struct rmsg_outgoing *mess
 	message->tid = request->tid;
 	message->sent = on_sent;
 	message->sent_arg = request;
-	code = rmsg_send(connection, message);
+	code = letters_send_request(connection, message);
 	if (code)
 		recycle(request);
 	else if (timeout)

@@ -6,6 +6,7 @@
 
 /* A spare's buffer may be this much, and as much again as the message, larger than is needed. */
 #define COPY_SLACK 256
+#define SEND_FLAGS (RMSG_SEND_COPY | RMSG_SEND_REPLY | RMSG_SEND_PUSH_BACK)
 
 static int measure_pieces(const struct rmsg_outgoing *message, size_t limit, size_t *len)
 {
@@ -28,7 +29,7 @@ static inline int describe(struct letter *letter, const struct rmsg_outgoing *me
 	unsigned int lane = lane_of_priority(message->priority);
 	size_t data_len = message->data_len;
 
-	if (unlikely(lane >= WIRE_LANES || message->flags & ~(RMSG_SEND_COPY | RMSG_SEND_REPLY) ||
+	if (unlikely(lane >= WIRE_LANES || message->flags & ~SEND_FLAGS ||
 		     (message->front_len && !message->front) ||
 		     (message->middle_len && !message->middle) || (data_len && !message->data)))
 		return -EINVAL;
@@ -109,9 +110,24 @@ struct rmsg_region *letters_region(const struct send *send)
 	return container_of(send, struct letter, send)->region;
 }
 
+/* The flag comes before `refused`, and check_lane() clears it after, so it never outlasts that. */
+static int overflow(struct rmsg_connection *connection, unsigned int lane, uint64_t cost,
+		    bool push_back)
+{
+	if (push_back) {
+		atomic_fetch_add(&connection->queued[lane], cost);
+		atomic_fetch_or(&connection->flags, FLAG_PUSHED_BACK << lane);
+		connection_signal(connection, SIGNAL_FLAGS);
+	}
+	/* The queue may have drained since, with nobody there to see this. */
+	if (!atomic_exchange(&connection->refused[lane], cost))
+		connection_signal(connection, SIGNAL_QUEUE_FULL);
+	return push_back ? 0 : -EAGAIN;
+}
+
 /* An empty queue takes any message, or one larger than the queue could never be sent. */
 static inline int reserve(struct rmsg_connection *connection, const struct send *send,
-			  uint64_t limit)
+			  const struct rmsg_outgoing *message, uint64_t limit)
 {
 	_Atomic uint64_t *queued = &connection->queued[send->header.lane];
 	uint64_t before = atomic_load_explicit(queued, memory_order_relaxed);
@@ -120,10 +136,7 @@ static inline int reserve(struct rmsg_connection *connection, const struct send 
 	while (likely(!before || before + cost <= limit))
 		if (likely(atomic_compare_exchange_weak(queued, &before, before + cost)))
 			return 0;
-	/* The queue may have drained since, with nobody there to see this. */
-	if (!atomic_exchange(&connection->refused[send->header.lane], cost))
-		connection_signal(connection, SIGNAL_QUEUE_FULL);
-	return -EAGAIN;
+	return overflow(connection, send->header.lane, cost, message->flags & RMSG_SEND_PUSH_BACK);
 }
 
 /* The queue's bound counts the message, so a letter must not bring a much larger buffer with it. */
@@ -150,7 +163,7 @@ static int follow_flags(struct rmsg_connection *connection, struct letter *lette
 			const struct rmsg_outgoing *message)
 {
 	if (message->flags & RMSG_SEND_REPLY)
-		letter->send.header.reply = WIRE_REPLY;
+		letter->send.header.role = WIRE_REPLY;
 	return settle_copy(connection, letter, message);
 }
 
@@ -162,7 +175,7 @@ static void post_letter(struct rmsg_connection *connection, struct letter *lette
 }
 
 static inline int submit(struct rmsg_connection *connection, const struct rmsg_outgoing *message,
-			 bool from_other_thread)
+			 uint8_t role, bool from_other_thread)
 {
 	const struct rmsg_context *context = connection->messenger->context;
 	const struct settings *settings = &context->runtime.settings;
@@ -173,16 +186,21 @@ static inline int submit(struct rmsg_connection *connection, const struct rmsg_o
 		return -ECHILD;
 	if (unlikely(connection->flags & (FLAG_CLOSING | FLAG_DOWN)))
 		return -ENOTCONN;
+	/* Two ends that both pushed back could each wait for the other for ever. */
+	if (unlikely(message->flags & RMSG_SEND_PUSH_BACK) && connection->key.role != ROLE_SERVER)
+		return -EPERM;
 	if (unlikely(message->session) && message->session != connection->session_number)
 		return -ESTALE;
 	letter = letter_make(connection->letters, from_other_thread);
 	if (unlikely(!letter))
 		return -ENOMEM;
 	code = describe(letter, message, settings->max_message_size);
+	if (role)
+		letter->send.header.role = role;
 	if (!code && message->region)
 		code = take_region(letter, message, &context->runtime);
 	if (!code)
-		code = reserve(connection, &letter->send, settings->send_queue_bytes);
+		code = reserve(connection, &letter->send, message, settings->send_queue_bytes);
 	if (!code && (message->flags || letter->copy_size > COPY_SLACK))
 		code = follow_flags(connection, letter, message);
 	if (unlikely(code)) {
@@ -198,6 +216,16 @@ static inline int submit(struct rmsg_connection *connection, const struct rmsg_o
 	return code;
 }
 
+static inline bool is_on_worker(const struct rmsg_connection *connection)
+{
+	return atomic_load_explicit(&connection->thread, memory_order_relaxed) == platform_thread();
+}
+
+int letters_send_request(struct rmsg_connection *connection, const struct rmsg_outgoing *message)
+{
+	return submit(connection, message, WIRE_REQUEST, !is_on_worker(connection));
+}
+
 int rmsg_send(struct rmsg_connection *connection, const struct rmsg_outgoing *message)
 {
 	struct rmsg_outgoing whole;
@@ -210,11 +238,11 @@ int rmsg_send(struct rmsg_connection *connection, const struct rmsg_outgoing *me
 			return code;
 		message = &whole;
 	}
-	if (atomic_load_explicit(&connection->thread, memory_order_relaxed) == platform_thread())
-		return submit(connection, message, false);
+	if (is_on_worker(connection))
+		return submit(connection, message, 0, false);
 	if (!gate_enter(&connection->gate))
 		return -ENOTCONN;
-	code = submit(connection, message, true);
+	code = submit(connection, message, 0, true);
 	gate_leave(&connection->gate);
 	return code;
 }
@@ -289,12 +317,15 @@ static void check_lane(struct rmsg_connection *connection, unsigned int lane)
 	uint64_t limit = connection_settings(connection)->send_queue_bytes;
 	uint64_t wanted = connection->refused[lane];
 	uint64_t queued = connection->queued[lane];
+	unsigned int pushed_back = FLAG_PUSHED_BACK << lane;
 
 	if (!wanted || (queued && (queued > limit / 2 || queued + wanted > limit)))
 		return;
 	connection->refused[lane] = 0;
+	if (atomic_fetch_and(&connection->flags, ~pushed_back) & pushed_back)
+		connection_try_signal(connection, SIGNAL_FLAGS);
 	if (!(connection->flags & (FLAG_CLOSING | FLAG_DOWN)))
-		dispatch(connection->messenger, writable, connection);
+		dispatch(connection->messenger, writable, connection, priority_of_lane(lane));
 }
 
 void letters_check_room(struct rmsg_connection *connection)

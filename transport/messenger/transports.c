@@ -16,18 +16,20 @@ static const struct custom_transport *find(const struct rmsg_context *context, c
 }
 
 int rmsg_transport_register(struct rmsg_context *context, const struct rmsg_transport *transport,
-			    void *arg)
+			    void *arg, struct rmsg_error *error)
 {
 	struct custom_transport *custom;
 	int code;
 
 	if (context->state != CONTEXT_CREATED)
-		return -EBUSY;
+		return error_set(error, -EBUSY, "register a transport before rmsg_context_start()");
 	custom = malloc(sizeof(*custom));
-	code = custom ? custom_transport_init(custom, transport, arg) : -ENOMEM;
+	code = custom ? custom_transport_init(custom, transport, arg, error) :
+			error_set(error, -ENOMEM, "out of memory");
 	if (!code && (find(context, custom->name) || !strcmp(custom->name, "tcp") ||
 		      !strcmp(custom->name, "rdma") || !strcmp(custom->name, "self")))
-		code = -EEXIST;
+		code = error_set(error, -EEXIST, "there is already a transport named \"%s\"",
+				 custom->name);
 	if (code) {
 		free(custom);
 		return code;

@@ -176,7 +176,7 @@ int rdma_site_start(struct link_site *site, struct rmsg_error *error)
 	if (code == -ENETDOWN)
 		log_write(log, RMSG_LOG_WARNING, "%swaiting for an RDMA port%s: %s", site->prefix,
 			  optional ? ", and using TCP meanwhile" : "", why.text);
-	else if (!optional || !site->rdma->snapshot || gid_is_named(site->runtime->conf))
+	else if (!optional || !site->rdma->snapshot || rmsg_conf_names_adapter(site->runtime->conf))
 		return error_set(error, code, "%s", why.text);
 	else if (code == -ENODEV && !has_devices(site->rdma))
 		log_write(log, RMSG_LOG_NOTICE, "%susing TCP: this host has no RDMA device",

@@ -28,7 +28,7 @@ void path_begin(struct rdma_link *rdma, const struct ip_addr *local)
 
 	rdma->query = site_query(site);
 	/* With nothing else to go by, RDMA takes the way that TCP took. */
-	if (local && !names_an_address(site) && !gid_is_named(site->runtime->conf)) {
+	if (local && !names_an_address(site) && !rmsg_conf_names_adapter(site->runtime->conf)) {
 		rdma->local_address = *local;
 		rdma->query.bound = &rdma->local_address;
 		rdma->query.bound_count = 1;

@@ -19,7 +19,8 @@
 /* The most offers of one lane that may be unacknowledged. */
 #define WIRE_OFFERS_PER_LANE 16
 #define WIRE_TABLE_MAX 16384
-/* In the lane's byte of a message or an offer. */
+/* In the lane's byte of a message or an offer; at most one of them. */
+#define WIRE_REQUEST 0x40
 #define WIRE_REPLY 0x80
 
 enum wire_kind {
@@ -68,8 +69,8 @@ struct wire_header {
 	uint32_t len[WIRE_SEGMENTS];
 	uint16_t type;
 	uint8_t lane;
-	/* WIRE_REPLY or 0. */
-	uint8_t reply;
+	/* WIRE_REQUEST, WIRE_REPLY or 0. */
+	uint8_t role;
 };
 
 /* Where an offered message's data is. The checksum is 0 unless the link checks data. */
@@ -159,7 +160,7 @@ static inline void wire_put_message(struct wire_writer *writer, const struct wir
 	uint8_t *record = writer->record;
 
 	record[0] = WIRE_MESSAGE;
-	record[1] = header->lane | header->reply;
+	record[1] = header->lane | header->role;
 	put16(record + 2, header->type);
 	put32(record + 4, here);
 	put64(record + 8, header->tid);
@@ -197,12 +198,12 @@ static inline bool wire_has_payload(enum wire_kind kind)
 }
 
 /* For a lane's byte that is no lane as it stands. 1 or -EPROTO. */
-static inline int wire_take_reply(struct wire_record *record)
+static inline int wire_take_role(struct wire_record *record)
 {
 	if (record->kind != WIRE_MESSAGE && record->kind != WIRE_OFFER)
 		return -EPROTO;
-	record->header.reply = WIRE_REPLY;
-	record->header.lane ^= WIRE_REPLY;
+	record->header.role = record->header.lane & WIRE_REPLY ? WIRE_REPLY : WIRE_REQUEST;
+	record->header.lane ^= record->header.role;
 	return record->header.lane < WIRE_LANES ? 1 : -EPROTO;
 }
 
@@ -216,7 +217,7 @@ static inline int wire_next(struct wire_reader *reader, struct wire_record *reco
 		return left || reader->payload != reader->table ? -EPROTO : 0;
 	record->kind = at[0];
 	record->header.lane = at[1];
-	record->header.reply = 0;
+	record->header.role = 0;
 	record->arg = get32(at + 4);
 	record->value = get64(at + 8);
 	record->payload = reader->payload;
@@ -244,7 +245,7 @@ static inline int wire_next(struct wire_reader *reader, struct wire_record *reco
 			return -EPROTO;
 		reader->payload += record->arg;
 	}
-	return record->header.lane < WIRE_LANES ? 1 : wire_take_reply(record);
+	return record->header.lane < WIRE_LANES ? 1 : wire_take_role(record);
 }
 
 #endif

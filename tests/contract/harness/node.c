@@ -93,11 +93,13 @@ static void on_message(void *arg, struct rmsg_connection *connection,
 	callback_end();
 }
 
-static void check_link(const struct node *node, struct rmsg_connection *connection)
+static void note_link(struct node *node, struct rmsg_connection *connection, unsigned int firsts)
 {
 	const struct rmsg_connection_status status = status_of(connection);
 
 	check_equal(status.state, RMSG_STATE_OPEN);
+	check_equal(!!(firsts & RMSG_FIRST_OF_CONNECTION), !status.reconnects);
+	node->firsts = firsts;
 	if (status.peer_nonce == node->nonce)
 		return;
 	check_contains(status.transport, backend->transport);
@@ -115,19 +117,19 @@ static void on_place(void *arg, struct rmsg_connection *connection,
 	callback_end();
 }
 
-static void on_connect(void *arg, struct rmsg_connection *connection)
+static void on_connect(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
 	note(arg, connection)->connects++;
-	check_link(arg, connection);
+	note_link(arg, connection, firsts);
 }
 
-static void on_accept(void *arg, struct rmsg_connection *connection)
+static void on_accept(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
 	struct node *node = note(arg, connection);
 
 	node->accepts++;
 	node->accepted = connection;
-	check_link(node, connection);
+	note_link(node, connection, firsts);
 	node_keep(node, rmsg_connection_retain(connection));
 }
 
@@ -161,9 +163,12 @@ static void on_remote_reset(void *arg, struct rmsg_connection *connection)
 	note(arg, connection)->remote_resets++;
 }
 
-static void on_writable(void *arg, struct rmsg_connection *connection)
+static void on_writable(void *arg, struct rmsg_connection *connection, enum rmsg_priority priority)
 {
-	note(arg, connection)->writables++;
+	struct node *node = note(arg, connection);
+
+	node->writables++;
+	node->writable_priority = priority;
 }
 
 static void on_closed(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause)
@@ -264,7 +269,7 @@ static struct rmsg_messenger *make_messenger(struct node *node, const char *name
 
 	if (rmsg_messenger_create(node->context, &attr, &messenger, &error))
 		fail("%s", error.text);
-	check_ok(rmsg_messenger_set_policy(messenger, NULL, node->spec.policy));
+	check_ok(rmsg_messenger_set_policy(messenger, NULL, node->spec.policy, NULL));
 	if ((listens && rmsg_messenger_bind(messenger, node->spec.address, &error)) ||
 	    rmsg_messenger_start(messenger, &error))
 		fail("%s", error.text);
@@ -288,8 +293,8 @@ struct node *node_start(struct node_spec spec)
 	if (rmsg_context_create(&attr, &node->context, &error))
 		fail("%s", error.text);
 	rmsg_conf_destroy(conf);
-	check_ok(rmsg_transport_register(node->context, &seqpacket_transport,
-					 &node->faults_to_send));
+	check_ok(rmsg_transport_register(node->context, &seqpacket_transport, &node->faults_to_send,
+					 NULL));
 	check_ok(rmsg_context_start(node->context, NULL));
 	player_run(node->player, node->context);
 	node->messenger = make_messenger(node, NULL, spec.address || !is_client);

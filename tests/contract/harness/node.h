@@ -34,6 +34,8 @@ struct node {
 	unsigned int writables, closes, admissions;
 	/* From the last of each. */
 	enum rmsg_cause fault_cause, reset_cause, close_cause;
+	unsigned int firsts;
+	enum rmsg_priority writable_priority;
 	char fault_detail[512];
 	uint64_t fault_at;
 	char applicant[RMSG_NAME_MAX];

@@ -101,7 +101,7 @@ int stream_try_now(struct stream *stream, enum rmsg_priority priority, size_t si
 	struct rmsg_outgoing message = {
 		.size = sizeof(message),
 		.type = (uint16_t)(stream - streams),
-		.flags = tid % 5 ? 0 : RMSG_SEND_COPY,
+		.flags = (uint16_t)(stream->flags | (tid % 5 ? 0 : RMSG_SEND_COPY)),
 		.priority = priority,
 		.tid = tid,
 		.front_len = MIN(size, tid % 3 * 20),

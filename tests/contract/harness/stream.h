@@ -12,6 +12,8 @@
 struct stream {
 	struct node *node;
 	struct rmsg_connection *connection;
+	/* Set by the scenario, for each send to have. */
+	uint16_t flags;
 	unsigned int sent, delivered, completed;
 	unsigned int acknowledged, never_sent, unknown;
 	/* Of the last send that was not acknowledged. */

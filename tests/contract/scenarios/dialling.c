@@ -136,6 +136,7 @@ static void silent_peer_is_noticed(void)
 	const struct pair pair = start_pair(LOSSLESS, NULL);
 	const uint64_t start = stage_now();
 
+	check_equal(pair.client->firsts, RMSG_FIRST_OF_CONNECTION | RMSG_FIRST_OF_SESSION);
 	stream_prove(pair.back);
 	fall_silent(pair.server, pair.client);
 	check_at_least(pair.client->fault_at - start, KEEPALIVE_TIMEOUT);
@@ -144,6 +145,7 @@ static void silent_peer_is_noticed(void)
 	stream_prove(pair.out);
 	check_equal(status_of(pair.out->connection).last_cause, RMSG_CAUSE_SILENT);
 	check_equal(pair.client->refusals, 0);
+	check_equal(pair.client->firsts | pair.server->firsts, 0);
 }
 
 static void admit_is_asked_for_each_link(void)

@@ -13,7 +13,7 @@ static void status_names_the_peer(void)
 	check(client.peer_nonce == pair.server->nonce && server.peer_nonce == pair.client->nonce);
 	check_contains(client.peer_address, pair.server->address);
 	check(client.lossless && server.lossless);
-	check(client.messages_sent == 1 && client.messages_received == 1);
+	check(client.messages_acknowledged == 1 && client.messages_received == 1);
 	check(!client.reconnects && !client.queued_bytes && !client.last_cause);
 	check(pair.client->connects == 1 && !pair.client->accepts);
 	check(pair.server->accepts == 1 && !pair.server->connects);

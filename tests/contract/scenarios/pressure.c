@@ -32,12 +32,56 @@ static void full_queue_becomes_writable(void)
 	stream_send(pair.out, 1, 10000);
 	stream_drain(pair.out);
 	check_equal(pair.client->writables, 1);
+	check_equal(pair.client->writable_priority, RMSG_PRIORITY_DEFAULT);
 
 	check_equal(fill(pair.out, RMSG_PRIORITY_LOW, 200 * KIB), 1);
 	await(pair.client->writables == 2);
+	check_equal(pair.client->writable_priority, RMSG_PRIORITY_LOW);
 	check_at_least(fill(pair.out, RMSG_PRIORITY_LOW, 0), 65536 / OVERHEAD_MAX);
 	await(pair.client->writables == 3);
 	stream_drain(pair.out);
+}
+
+static struct stream *answers;
+
+static void answer_at_length(struct node *node, struct rmsg_connection *connection,
+			     const struct rmsg_message *message)
+{
+	(void)node;
+	(void)connection;
+	stream_receive(message);
+	check_ok(stream_try_now(answers, RMSG_PRIORITY_DEFAULT, 10000));
+}
+
+/* Six answers fit the queue, so the seventh question is the last to get through. */
+static void answers_push_back(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, "ms_send_queue_bytes=65536");
+	const unsigned int before = pair.out->delivered;
+
+	answers = pair.back;
+	answers->flags = RMSG_SEND_PUSH_BACK;
+	pair.server->on_message = answer_at_length;
+	stream_call(pair.out, rmsg_connection_pause);
+	stream_send(pair.out, 50, 10);
+	await(pair.out->delivered - before >= 7);
+	stream_call(pair.back, rmsg_connection_pause);
+	stream_call(pair.back, rmsg_connection_resume);
+	linger();
+	check_equal(pair.out->delivered - before, 7);
+
+	stream_call(pair.back, rmsg_connection_pause);
+	stream_call(pair.out, rmsg_connection_resume);
+	stream_drain(pair.back);
+	linger();
+	check(pair.server->writables == 1 && pair.out->delivered - before == 7);
+	stream_call(pair.back, rmsg_connection_resume);
+	stream_drain(pair.out);
+	stream_drain(pair.back);
+	check_unbroken(&pair);
+
+	pair.out->flags = RMSG_SEND_PUSH_BACK;
+	check_equal(stream_try(pair.out, RMSG_PRIORITY_DEFAULT, 1), -EPERM);
 }
 
 static void window_bounds_what_is_in_flight(void)
@@ -319,6 +363,7 @@ const struct scenario pressure_scenarios[] = {
 	SCENARIO(answers_pass_a_full_throttle),
 	SCENARIO(stalled_message_gives_up_the_throttle),
 	SCENARIO(full_queue_becomes_writable),
+	SCENARIO(answers_push_back),
 	SCENARIO(window_bounds_what_is_in_flight),
 	SCENARIO(pause_is_not_death),
 	SCENARIO(pause_in_a_callback_lets_no_more_through),

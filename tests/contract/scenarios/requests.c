@@ -78,7 +78,7 @@ static void hear(struct node *node, struct rmsg_connection *connection,
 {
 	(void)node;
 	(void)connection;
-	check(!tids[rmsg_message_type(message)]);
+	check(rmsg_message_is_request(message) && !tids[rmsg_message_type(message)]);
 	tids[rmsg_message_type(message)] = rmsg_message_tid(message);
 	heard_count++;
 }

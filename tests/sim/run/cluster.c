@@ -102,13 +102,13 @@ static int set_policies(const struct daemon *daemon)
 	bool is_osd = daemon->node->is_osd;
 	int code = rmsg_messenger_set_policy(
 		daemon->messenger, "osd",
-		to_osds[is_osd][is_osd ? run.osds_lossless : run.clients_lossless]);
+		to_osds[is_osd][is_osd ? run.osds_lossless : run.clients_lossless], NULL);
 
 	return code ? code :
 		      rmsg_messenger_set_policy(daemon->messenger, NULL,
-						run.clients_lossless ?
-							RMSG_POLICY_STATEFUL_SERVER :
-							RMSG_POLICY_STATELESS_SERVER);
+						run.clients_lossless ? RMSG_POLICY_STATEFUL_SERVER :
+								       RMSG_POLICY_STATELESS_SERVER,
+						NULL);
 }
 
 static int start_messenger(struct daemon *daemon, struct rmsg_error *error)

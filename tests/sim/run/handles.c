@@ -192,11 +192,16 @@ static void on_message(void *arg, struct rmsg_connection *connection,
 	handle_indulge(handle);
 }
 
-static void on_open(void *arg, struct rmsg_connection *connection)
+static void on_open(void *arg, struct rmsg_connection *connection, unsigned int firsts)
 {
 	struct handle *handle = called(arg, connection, "connect or accept");
+	uint64_t session = rmsg_connection_session(connection);
 
 	sim_trace("c%u is open", handle->id);
+	require(firsts == ((handle->open_session ? 0U : RMSG_FIRST_OF_CONNECTION) |
+			   (handle->open_session == session ? 0U : RMSG_FIRST_OF_SESSION)),
+		"c%u opened with the firsts %u", handle->id, firsts);
+	handle->open_session = session;
 	handle_indulge(handle);
 }
 
@@ -242,11 +247,11 @@ static void on_remote_reset(void *arg, struct rmsg_connection *connection)
 	on_reset(arg, connection, RMSG_CAUSE_PEER_RESET);
 }
 
-static void on_writable(void *arg, struct rmsg_connection *connection)
+static void on_writable(void *arg, struct rmsg_connection *connection, enum rmsg_priority priority)
 {
 	struct handle *handle = called(arg, connection, "writable");
 
-	handle->awaits_writable = false;
+	handle->awaits_writable &= ~(1U << (priority - RMSG_PRIORITY_LOW));
 	handle_indulge(handle);
 }
 

@@ -177,14 +177,14 @@ static struct rmsg_outgoing compose(struct record *record, uint32_t size)
 	return message;
 }
 
-static void check_refusal(struct handle *handle, int code, uint32_t size)
+static void check_refusal(struct handle *handle, int code, unsigned int lane, uint32_t size)
 {
 	sim_trace("c%u refuses a send: %d", handle->id, code);
 	require(code == -ENOTCONN || (code == -EAGAIN && handle->open_sends) ||
 			(code == -ENOMEM && run.disturbed) ||
 			(code == -EMSGSIZE && size > SMALL_MESSAGE_LIMIT),
 		"rmsg_send on c%u gave %d", handle->id, code);
-	handle->awaits_writable |= code == -EAGAIN;
+	handle->awaits_writable |= (unsigned int)(code == -EAGAIN) << lane;
 	handle->refuses |= code == -ENOTCONN;
 }
 
@@ -199,13 +199,15 @@ struct record *ledger_send(struct handle *handle, unsigned int lane, uint32_t si
 				   .previous = handle->last_sent[lane],
 				   .lane = lane };
 	message = compose(record, size);
+	if (!handle->peer->is_osd && run.record_count % 2)
+		message.flags |= RMSG_SEND_PUSH_BACK;
 	run.calling = true;
 	code = rmsg_send(handle->connection, &message);
 	run.calling = false;
 	if (code || message.flags & RMSG_SEND_COPY)
 		take_back(record);
 	if (code) {
-		check_refusal(handle, code, size);
+		check_refusal(handle, code, record->lane, size);
 		return NULL;
 	}
 	sim_trace("c%u sends m%zu: lane %u, %u bytes", handle->id, tid_of(record), lane, size);

@@ -78,13 +78,15 @@ static bool old_daemons_gone(void *arg)
 	return true;
 }
 
+/* By its own wish, or as a server whose answers wait for a client that has paused. */
 static bool peer_has_paused(const struct handle *handle)
 {
+	const bool pushed_back = handle->paused && !handle->daemon->node->is_osd;
 	const struct handle *other;
 
 	cds_list_for_each_entry(other, &run.handles, in_run)
-		if (other->paused && !other->closed && other->daemon->node == handle->peer &&
-		    other->peer == handle->daemon->node)
+		if ((other->paused || (pushed_back && other->open_sends)) && !other->closed &&
+		    other->daemon->node == handle->peer && other->peer == handle->daemon->node)
 			return true;
 	return false;
 }

@@ -77,7 +77,10 @@ struct handle {
 	/* A send gave -ENOTCONN, so `closed` is due. */
 	bool refuses;
 	bool paused;
-	bool awaits_writable;
+	/* A mask of lanes. */
+	unsigned int awaits_writable;
+	/* That of the last link, or 0. */
+	uint64_t open_session;
 	/* Messages that may still come although it is paused. */
 	unsigned int grace;
 	unsigned int open_sends;

@@ -79,7 +79,8 @@ static struct rmsg_messenger *start_messenger(struct crowd *crowd, struct rmsg_c
 	require(!rmsg_messenger_create(context, &attr, &messenger, &error) &&
 			!rmsg_messenger_set_policy(messenger, NULL,
 						   address ? RMSG_POLICY_STATEFUL_SERVER :
-							     RMSG_POLICY_LOSSLESS_CLIENT) &&
+							     RMSG_POLICY_LOSSLESS_CLIENT,
+						   NULL) &&
 			(!address || !rmsg_messenger_bind(messenger, address, &error)) &&
 			!rmsg_messenger_start(messenger, &error),
 		"%s", error.text);

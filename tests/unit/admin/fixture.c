@@ -84,8 +84,8 @@ void node_add_messenger(struct node *node, const char *name, const char *label)
 						  .dispatcher_arg = node };
 
 	assert_int_equal(rmsg_messenger_create(node->context, &attr, &node->messenger, NULL), 0);
-	rmsg_messenger_set_policy(node->messenger, "osd", RMSG_POLICY_LOSSLESS_CLIENT);
-	rmsg_messenger_set_policy(node->messenger, "client", RMSG_POLICY_STATEFUL_SERVER);
+	rmsg_messenger_set_policy(node->messenger, "osd", RMSG_POLICY_LOSSLESS_CLIENT, NULL);
+	rmsg_messenger_set_policy(node->messenger, "client", RMSG_POLICY_STATEFUL_SERVER, NULL);
 	assert_int_equal(rmsg_messenger_bind(node->messenger, "127.0.0.1", NULL), 0);
 	assert_int_equal(rmsg_messenger_start(node->messenger, NULL), 0);
 }

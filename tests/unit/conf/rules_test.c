@@ -45,7 +45,8 @@ static void values_follow_from_others(void **state __attribute__((unused)))
 		{ "ms_keepalive_timeout=1", "ms_keepalive_interval", "0.2" },
 		{ "ms_keepalive_timeout=60", "ms_keepalive_interval", "2" },
 		{ "ms_max_backoff=0.1", "ms_initial_backoff", "0.1" },
-		{ "ms_cluster_mode=secure crc", "ms_secure", "false" },
+		{ "ms_cluster_mode=crc secure", "ms_secure", "false" },
+		{ "ms_cluster_mode=secure crc\nms_secure=false", "ms_secure", "false" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -88,6 +89,7 @@ static void doubts_are_reported(void **state __attribute__((unused)))
 		{ "ms_type=async+posix\nms_async_transport_type=rdma", "no effect" },
 		{ "ms_async_rdma_type=iwarp\nms_async_rdma_cm=false", "no effect" },
 		{ "osd_heartbeat_grace=6", "raise the grace" },
+		{ "ms_cluster_mode=Secure crc\nms_psk_file=/k", "none is encrypted" },
 		{ "auth_cluster_required=cephx", "every link is open" },
 		{ "auth supported = none, CephX", "auth_supported = none, CephX" },
 	};
@@ -151,6 +153,20 @@ static void flags_take_the_right_words(void **state __attribute__((unused)))
 	assert_contains(reports(), "CEPH_ARGS: unknown option");
 }
 
+static void the_program_is_skipped_in_argv(void **state __attribute__((unused)))
+{
+	char *argv[] = { "--host=program", "-c", "/dev/null", "--debug_ms=4", NULL };
+	struct rmsg_conf *loaded;
+
+	unsetenv("CEPH_ARGS");
+	assert_int_equal(rmsg_conf_load_argv("osd.0", 4, argv, &loaded, NULL), 0);
+	assert_false(rmsg_conf_is_set(loaded, "host"));
+	assert_string_equal(rmsg_conf_get(loaded, "debug_ms"), "4");
+	rmsg_conf_destroy(loaded);
+	assert_int_equal(rmsg_conf_load_argv("osd.0", 3, argv, &loaded, NULL), -EINVAL);
+	assert_null(loaded);
+}
+
 static void a_copy_is_independent(void **state __attribute__((unused)))
 {
 	struct rmsg_conf *copy;
@@ -173,6 +189,7 @@ int main(void)
 		cmocka_unit_test(doubts_are_reported),
 		cmocka_unit_test(stronger_sources_win),
 		cmocka_unit_test(flags_take_the_right_words),
+		cmocka_unit_test(the_program_is_skipped_in_argv),
 		cmocka_unit_test(a_copy_is_independent),
 	};
 

@@ -59,6 +59,34 @@ static void records_read_back(void **state)
 	assert_int_equal(wire_next(&reader, &record), 0);
 }
 
+/* The sample's table starts at byte 3, with an acknowledgement and then the message. */
+static int read_with_lane(size_t record_number, uint8_t lane, struct wire_record *record)
+{
+	struct wire_reader reader;
+	uint8_t frame[256];
+	size_t len = build_sample(frame, 0);
+
+	frame[3 + record_number * WIRE_RECORD_SIZE + 1] = lane;
+	assert_int_equal(wire_open(&reader, frame, len, 0), 0);
+	while (record_number--)
+		assert_int_equal(wire_next(&reader, record), 1);
+	return wire_next(&reader, record);
+}
+
+static void only_a_message_has_a_role_and_only_one(void **state)
+{
+	struct wire_record record = { 0 };
+
+	(void)state;
+	assert_int_equal(read_with_lane(1, 0x42, &record), 1);
+	assert_true(record.header.lane == 2 && record.header.role == WIRE_REQUEST);
+	assert_int_equal(read_with_lane(1, 0x81, &record), 1);
+	assert_true(record.header.lane == 1 && record.header.role == WIRE_REPLY);
+	assert_int_equal(read_with_lane(1, 0xc1, &record), -EPROTO);
+	assert_int_equal(read_with_lane(1, 0x21, &record), -EPROTO);
+	assert_int_equal(read_with_lane(0, 0x41, &record), -EPROTO);
+}
+
 static void every_flipped_bit_and_cut_is_caught(void **state)
 {
 	struct wire_reader reader;
@@ -176,6 +204,7 @@ int main(void)
 		cmocka_unit_test(checksum_is_crc32c),
 		cmocka_unit_test(frame_has_the_documented_layout),
 		cmocka_unit_test(records_read_back),
+		cmocka_unit_test(only_a_message_has_a_role_and_only_one),
 		cmocka_unit_test(every_flipped_bit_and_cut_is_caught),
 		cmocka_unit_test(no_record_reaches_outside_its_frame),
 		cmocka_unit_test(hello_reads_back_and_may_grow),
