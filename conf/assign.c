@@ -46,7 +46,11 @@ static const char *variable(const struct rmsg_conf *conf, const char *name, bool
 		return secure_getenv("HOME");
 	if (!strcmp(name, "host") && conf_is(conf, "host", ""))
 		return short_host_name(buffer);
-	return option && option->variable ? rmsg_conf_get(conf, name) : NULL;
+	if (!option || !option->variable)
+		return NULL;
+	if (keep_pid && conf_slot(conf, name)->pattern)
+		return conf_slot(conf, name)->pattern;
+	return rmsg_conf_get(conf, name);
 }
 
 /* If `*text` starts with a variable, steps over it and returns its value. */

@@ -11,6 +11,8 @@ static char *conf_path;
 static struct rmsg_conf *conf;
 static struct rmsg_context *context;
 static struct rmsg_connection *primary;
+/* The first that had a link. */
+static _Atomic uint64_t session;
 static struct room room = ROOM_INITIALIZER;
 
 struct call {
@@ -83,7 +85,7 @@ static int operate(struct call *call, enum operation operation, uint64_t offset,
 					       .data = data ? rmsg_region_bytes(data, NULL) : NULL,
 					       .data_len = data ? count : 0,
 					       .region = data,
-					       .session = 1 };
+					       .session = session };
 
 	return ask(call, &request, 0);
 }
@@ -146,6 +148,13 @@ static void *device_open(int read_only)
 	return NBDKIT_HANDLE_NOT_NEEDED;
 }
 
+static void on_connect(void *arg, struct rmsg_connection *connection, unsigned int firsts)
+{
+	(void)arg;
+	if (firsts & RMSG_FIRST_OF_CONNECTION)
+		session = rmsg_connection_session(connection);
+}
+
 static void on_writable(void *arg, struct rmsg_connection *connection, enum rmsg_priority priority)
 {
 	(void)arg;
@@ -188,6 +197,7 @@ static int create(void)
 static int start(void)
 {
 	const struct rmsg_dispatcher dispatcher = { .size = sizeof(dispatcher),
+						    .connect = on_connect,
 						    .writable = on_writable };
 	const struct rmsg_messenger_attr attr = { .size = sizeof(attr), .dispatcher = &dispatcher };
 	struct rmsg_messenger *messenger;

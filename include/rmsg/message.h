@@ -41,8 +41,9 @@ enum rmsg_send_flags {
 	RMSG_SEND_REPLY = 2,
 	/*
 	 * For a server's answers. A full queue takes the message all the same, and the connection
-	 * acts as if paused until `writable`. So the queue passes its bound only by the answers to
-	 * what has already been delivered.
+	 * acts as if paused until the queue is within its bound again. So that is passed only by
+	 * the answers to what has already been delivered. Only on a connection that a client
+	 * dialled: not with a lossless peer, or to oneself.
 	 */
 	RMSG_SEND_PUSH_BACK = 4,
 };
@@ -87,7 +88,7 @@ struct rmsg_outgoing {
  *
  * Errors: -EAGAIN (this priority's queue is full; `writable` follows), -EMSGSIZE (over
  * ms_max_message_size), -ENOTCONN (closed or closing), -ESTALE (that session has ended), -EPERM
- * (RMSG_SEND_PUSH_BACK at an end that may dial), -EINVAL, -ENOMEM, -ECHILD.
+ * (RMSG_SEND_PUSH_BACK on another connection), -EINVAL, -ENOMEM, -ECHILD.
  */
 RMSG_API int rmsg_send(struct rmsg_connection *connection, const struct rmsg_outgoing *message);
 

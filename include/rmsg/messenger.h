@@ -114,7 +114,7 @@ struct rmsg_dispatcher {
 	void (*reset)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause);
 	/* The peer restarted or dropped a lossless session, whose sends have been completed. */
 	void (*remote_reset)(void *arg, struct rmsg_connection *connection);
-	/* This priority's queue, which a send found full, has room again. */
+	/* This priority's queue, which gave -EAGAIN, has room again. */
 	void (*writable)(void *arg, struct rmsg_connection *connection,
 			 enum rmsg_priority priority);
 	/* The last callback of every connection, after all of its completions. */
@@ -156,8 +156,9 @@ RMSG_API int rmsg_messenger_set_policy(struct rmsg_messenger *messenger, const c
 /*
  * Listens on `address`: HOST:PORT, [V6]:PORT or a host alone. NULL means public_addr or
  * cluster_addr, else this host's address within the network's subnets, else every address. With no
- * port, the first free one from ms_bind_port_min to _max is taken. Call it again to listen on more.
- * Before start; may block to look up a name.
+ * port, the first free one from ms_bind_port_min to _max is taken; the cluster network leaves that
+ * of public_addr to the public one. Call it again to listen on more. Before start; may block to
+ * look up a name.
  *
  * A messenger that is never bound only dials, from public_addr or cluster_addr if that is set.
  * Errors: -EINVAL, -EADDRINUSE, -EADDRNOTAVAIL, -EBUSY (started), -ENOSPC (too many addresses),

@@ -57,6 +57,7 @@ static struct rmsg_context *create_context(const char *option, const char *value
 	assert_code(rmsg_conf_set(conf, "ms_type", "async+posix", NULL), 0);
 	assert_code(rmsg_conf_set(conf, "ms_bind_port_min", "23000", NULL), 0);
 	assert_code(rmsg_conf_set(conf, "ms_bind_port_max", "23999", NULL), 0);
+	assert_code(rmsg_conf_set(conf, "run_dir", "misuse.$id.$pid", NULL), 0);
 	assert_code(rmsg_conf_set(conf, option, value, NULL), 0);
 	attr.conf = conf;
 	assert_code(rmsg_context_create(&attr, &made, NULL), 0);
@@ -251,17 +252,18 @@ static void bad_addresses_to_bind(void **state)
 
 static void the_cluster_network_leaves_the_public_port_alone(void **state)
 {
+	struct rmsg_context *other = create_context("public_addr", "127.0.23.1:23000");
 	struct rmsg_messenger_attr attr = messenger_attr;
-	struct rmsg_messenger *back;
-	struct rmsg_context *other;
+	struct rmsg_messenger *back, *front;
 
 	(void)state;
-	assert_code(rmsg_messenger_bind(messenger, "127.0.0.1", NULL), 0);
-	other = create_context("public_addr", rmsg_messenger_addresses(messenger));
 	attr.network = RMSG_NETWORK_CLUSTER;
 	assert_code(rmsg_messenger_create(other, &attr, &back, NULL), 0);
+	assert_code(rmsg_messenger_create(other, &messenger_attr, &front, NULL), 0);
 	assert_code(rmsg_messenger_bind(back, NULL, NULL), 0);
-	assert_contains(rmsg_messenger_addresses(back), "127.0.0.1:23");
+	assert_code(rmsg_messenger_bind(front, NULL, NULL), 0);
+	assert_contains(rmsg_messenger_addresses(back), "127.0.23.1:23");
+	assert_string_equal(rmsg_messenger_addresses(front), "127.0.23.1:23000");
 	assert_code(rmsg_context_destroy(other), 0);
 }
 
@@ -508,7 +510,7 @@ static bool has_files_of_its_own(struct rmsg_connection *connection)
 static void pid_is_that_of_the_child(void **state)
 {
 	(void)state;
-	logging = create_context("log_file", "misuse.$id.$pid");
+	logging = create_context("log_file", "$run_dir");
 	serving = create_context("admin_socket", "misuse.$id.${pid}");
 	assert_child_succeeds(has_files_of_its_own, NULL);
 	assert_code(rmsg_context_destroy(logging), 0);

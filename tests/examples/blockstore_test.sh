@@ -144,6 +144,18 @@ test_a_restarted_replica_stops_writes() {
 	assert_identical
 }
 
+test_the_client_may_start_long_before_the_primary() {
+	configure '[client]' 'ms_session_timeout = 0.2'
+	start_osd osd.2
+	start_osd osd.1
+	start_nbdkit
+	! drive --rw=write --bs=4k --size=4k >fio.out 2>&1 || fail "a write succeeded"
+	start_osd osd.0
+	await grep -q 'osd.0 at .* open over' nbdkit.err
+	must_drive --rw=write --bs=4k --size=4k
+	stop_all osd.0 osd.1 osd.2
+}
+
 # Its host may have crashed, and lost writes that a later flush would then vouch for.
 test_a_restarted_primary_fails_the_client() {
 	start_all

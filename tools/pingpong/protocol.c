@@ -8,10 +8,11 @@ int words_send(struct rmsg_connection *connection, enum pingpong_message type, u
 	       const uint64_t *words, size_t count)
 {
 	uint64_t wire[START_WORDS];
+	bool is_answer = type != PP_START && type != PP_FINISH;
 	struct rmsg_outgoing message = {
 		.size = sizeof(message),
 		.type = (uint16_t)type,
-		.flags = RMSG_SEND_COPY,
+		.flags = RMSG_SEND_COPY | (is_answer ? RMSG_SEND_PUSH_BACK : 0),
 		.tid = tid,
 		.front = wire,
 		.front_len = count * sizeof(wire[0]),

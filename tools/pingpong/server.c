@@ -30,8 +30,6 @@ struct session {
 	struct size_range sizes;
 	bool stream;
 	bool verify;
-	/* What could not be answered for lack of room; the connection is paused meanwhile. */
-	struct rmsg_message *held;
 	struct rmsg_connection *connection;
 	struct run *run;
 	LIST_ENTRY(session) list;
@@ -182,7 +180,7 @@ static int echo_large(struct rmsg_connection *connection, const struct rmsg_mess
 
 	if (err)
 		return err;
-	reply->flags = 0;
+	reply->flags = RMSG_SEND_PUSH_BACK;
 	reply->data = rmsg_message_data(kept, NULL);
 	reply->region = rmsg_message_region(kept);
 	reply->sent = on_echoed;
@@ -203,7 +201,7 @@ static inline int take_data(struct server *server, struct session *session,
 	if (!session->stream) {
 		struct rmsg_outgoing reply = { .size = sizeof(reply),
 					       .type = PP_DATA,
-					       .flags = RMSG_SEND_COPY,
+					       .flags = RMSG_SEND_COPY | RMSG_SEND_PUSH_BACK,
 					       .tid = seq,
 					       .data = data,
 					       .data_len = len };
@@ -217,18 +215,6 @@ static inline int take_data(struct server *server, struct session *session,
 	if (session->verify && !pattern_matches(server->pattern, &session->sizes, seq, data, len))
 		session->tally.counts.corrupt++;
 	return 0;
-}
-
-/* A message that cannot be answered yet is taken again, from the start, on `writable`. */
-static void hold_or_drop(struct rmsg_connection *connection, const struct rmsg_message *message,
-			 int err)
-{
-	struct session *session = rmsg_connection_user(connection);
-
-	if (err == -EAGAIN && !session->held && !rmsg_message_retain(message, &session->held))
-		rmsg_connection_pause(connection);
-	else
-		rmsg_connection_mark_down(connection);
 }
 
 static void on_message(void *arg, struct rmsg_connection *connection,
@@ -245,22 +231,7 @@ static void on_message(void *arg, struct rmsg_connection *connection,
 	else if (type == PP_FINISH && session && session->run)
 		err = take_finish(arg, session, rmsg_message_tid(message));
 	if (err)
-		hold_or_drop(connection, message, err);
-}
-
-static void on_writable(void *arg, struct rmsg_connection *connection, enum rmsg_priority priority)
-{
-	struct session *session = rmsg_connection_user(connection);
-	struct rmsg_message *held = session ? session->held : NULL;
-
-	(void)priority;
-	if (!held)
-		return;
-	session->held = NULL;
-	on_message(arg, connection, held);
-	rmsg_message_release(held);
-	if (!session->held)
-		rmsg_connection_resume(connection);
+		rmsg_connection_mark_down(connection);
 }
 
 static void on_closed(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause)
@@ -274,7 +245,6 @@ static void on_closed(void *arg, struct rmsg_connection *connection, enum rmsg_c
 	pthread_mutex_lock(&server->lock);
 	leave_run(session);
 	pthread_mutex_unlock(&server->lock);
-	rmsg_message_release(session->held);
 	free(session);
 }
 
@@ -282,7 +252,6 @@ static int listen_on(struct server *server, const char *address)
 {
 	static const struct rmsg_dispatcher dispatcher = { .size = sizeof(dispatcher),
 							   .message = on_message,
-							   .writable = on_writable,
 							   .closed = on_closed };
 	struct rmsg_messenger_attr attr = { .size = sizeof(attr),
 					    .name = SERVER_TYPE ".server",

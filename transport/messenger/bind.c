@@ -77,18 +77,31 @@ static int open_listener(struct rmsg_messenger *messenger, struct rmsg_listener 
 	return door_open(listener, &messenger->site, address);
 }
 
+/* A port that a messenger must leave for the public one, which may bind later; or 0. */
+static uint16_t reserved_port(const struct rmsg_messenger *messenger)
+{
+	const char *text = rmsg_conf_get(messenger->site.runtime->conf, "public_addr");
+	struct ip_host_port address;
+
+	if (messenger->network != RMSG_NETWORK_CLUSTER || ip_next_host_port(&text, &address) <= 0)
+		return 0;
+	return address.port;
+}
+
 static int open_free_port(struct rmsg_messenger *messenger, struct rmsg_listener *listener,
 			  struct ip_endpoint address, struct rmsg_error *error)
 {
 	const struct settings *settings = &messenger->site.runtime->settings;
 	uint32_t first = address.port ? address.port : settings->port_min;
 	uint32_t last = address.port ? address.port : settings->port_max;
+	uint32_t reserved = address.port ? 0 : reserved_port(messenger);
 	char text[IP_ENDPOINT_TEXT_MAX];
 	int code = -EADDRINUSE;
 
 	for (uint32_t port = first; port <= last && code == -EADDRINUSE; port++) {
 		address.port = (uint16_t)port;
-		code = open_listener(messenger, listener, &address);
+		if (!reserved || port != reserved)
+			code = open_listener(messenger, listener, &address);
 	}
 	if (!code)
 		return 0;
@@ -182,7 +195,6 @@ int rmsg_messenger_bind(struct rmsg_messenger *messenger, const char *address,
 	if (*address) {
 		code = read_address(&messenger->site.runtime->settings, address, what, &endpoint,
 				    error);
-		/* That port is the public messenger's. */
 		if (messenger->network == RMSG_NETWORK_CLUSTER && !strcmp(what, "public_addr"))
 			endpoint.port = 0;
 	} else if (*messenger->site.networks) {

@@ -102,7 +102,7 @@ struct rmsg_connection {
 	struct rcu_queue inbox;
 	atomic_size_t inbox_count;
 	_Atomic uint64_t queued[WIRE_LANES];
-	/* The cost of a send that found the queue full, or 0. */
+	/* The cost of a send that a full queue refused, or 0. */
 	_Atomic uint64_t refused[WIRE_LANES];
 	_Atomic uint64_t session_number;
 	/* The addresses have changed since the dialler's round began. */

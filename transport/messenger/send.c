@@ -110,19 +110,23 @@ struct rmsg_region *letters_region(const struct send *send)
 	return container_of(send, struct letter, send)->region;
 }
 
-/* The flag comes before `refused`, and check_lane() clears it after, so it never outlasts that. */
-static int overflow(struct rmsg_connection *connection, unsigned int lane, uint64_t cost,
-		    bool push_back)
+/* The flag is set before the letter is queued, so at the latest its own completion sees it. */
+static int push_back(struct rmsg_connection *connection, unsigned int lane, uint64_t cost)
 {
-	if (push_back) {
-		atomic_fetch_add(&connection->queued[lane], cost);
-		atomic_fetch_or(&connection->flags, FLAG_PUSHED_BACK << lane);
-		connection_signal(connection, SIGNAL_FLAGS);
-	}
-	/* The queue may have drained since, with nobody there to see this. */
-	if (!atomic_exchange(&connection->refused[lane], cost))
-		connection_signal(connection, SIGNAL_QUEUE_FULL);
-	return push_back ? 0 : -EAGAIN;
+	atomic_fetch_add(&connection->queued[lane], cost);
+	atomic_fetch_or(&connection->flags, FLAG_PUSHED_BACK << lane);
+	connection_signal(connection, SIGNAL_FLAGS);
+	return 0;
+}
+
+/* Not at half, as `writable` is: a stream on the lane might never let the queue fall so far. */
+static void ease_off(struct rmsg_connection *connection, unsigned int lane)
+{
+	unsigned int flag = FLAG_PUSHED_BACK << lane;
+
+	if (connection->queued[lane] <= connection_settings(connection)->send_queue_bytes &&
+	    atomic_fetch_and(&connection->flags, ~flag) & flag)
+		connection_try_signal(connection, SIGNAL_FLAGS);
 }
 
 /* An empty queue takes any message, or one larger than the queue could never be sent. */
@@ -136,7 +140,12 @@ static inline int reserve(struct rmsg_connection *connection, const struct send 
 	while (likely(!before || before + cost <= limit))
 		if (likely(atomic_compare_exchange_weak(queued, &before, before + cost)))
 			return 0;
-	return overflow(connection, send->header.lane, cost, message->flags & RMSG_SEND_PUSH_BACK);
+	if (message->flags & RMSG_SEND_PUSH_BACK)
+		return push_back(connection, send->header.lane, cost);
+	/* The queue may have drained since, with nobody there to see this. */
+	if (!atomic_exchange(&connection->refused[send->header.lane], cost))
+		connection_signal(connection, SIGNAL_QUEUE_FULL);
+	return -EAGAIN;
 }
 
 /* The queue's bound counts the message, so a letter must not bring a much larger buffer with it. */
@@ -317,21 +326,20 @@ static void check_lane(struct rmsg_connection *connection, unsigned int lane)
 	uint64_t limit = connection_settings(connection)->send_queue_bytes;
 	uint64_t wanted = connection->refused[lane];
 	uint64_t queued = connection->queued[lane];
-	unsigned int pushed_back = FLAG_PUSHED_BACK << lane;
 
 	if (!wanted || (queued && (queued > limit / 2 || queued + wanted > limit)))
 		return;
 	connection->refused[lane] = 0;
-	if (atomic_fetch_and(&connection->flags, ~pushed_back) & pushed_back)
-		connection_try_signal(connection, SIGNAL_FLAGS);
 	if (!(connection->flags & (FLAG_CLOSING | FLAG_DOWN)))
 		dispatch(connection->messenger, writable, connection, priority_of_lane(lane));
 }
 
 void letters_check_room(struct rmsg_connection *connection)
 {
-	for (unsigned int lane = WIRE_LANES; lane--;)
+	for (unsigned int lane = WIRE_LANES; lane--;) {
+		ease_off(connection, lane);
 		check_lane(connection, lane);
+	}
 }
 
 void letters_complete(struct session *session, struct send *send, enum rmsg_outcome outcome,
@@ -344,6 +352,8 @@ void letters_complete(struct session *session, struct send *send, enum rmsg_outc
 	void *arg = letter->arg;
 
 	atomic_fetch_sub(&connection->queued[lane], session_cost(send->total));
+	if (unlikely(connection->flags & FLAGS_PUSHED_BACK))
+		ease_off(connection, lane);
 	if (likely(outcome == RMSG_ACKNOWLEDGED)) {
 		counter_add(&connection->sent, 1);
 		count_up(session->counters, messages_acknowledged, 1);

@@ -74,7 +74,7 @@ static void answers_push_back(void)
 	stream_call(pair.out, rmsg_connection_resume);
 	stream_drain(pair.back);
 	linger();
-	check(pair.server->writables == 1 && pair.out->delivered - before == 7);
+	check_equal(pair.out->delivered - before, 7);
 	stream_call(pair.back, rmsg_connection_resume);
 	stream_drain(pair.out);
 	stream_drain(pair.back);
@@ -82,6 +82,52 @@ static void answers_push_back(void)
 
 	pair.out->flags = RMSG_SEND_PUSH_BACK;
 	check_equal(stream_try(pair.out, RMSG_PRIORITY_DEFAULT, 1), -EPERM);
+}
+
+static bool streaming;
+
+static void refill(void *arg, enum rmsg_outcome outcome, enum rmsg_cause cause)
+{
+	const struct rmsg_outgoing next = { .size = sizeof(next),
+					    .data = noise(4000),
+					    .data_len = 4000,
+					    .sent = refill,
+					    .sent_arg = arg };
+
+	(void)outcome;
+	(void)cause;
+	if (streaming)
+		rmsg_send(arg, &next);
+}
+
+static void ignore(struct node *node, struct rmsg_connection *connection,
+		   const struct rmsg_message *message)
+{
+	(void)node;
+	(void)connection;
+	(void)message;
+}
+
+/* The server's stream keeps its queue more than half full. */
+static void pushing_back_ends_beside_a_stream(void)
+{
+	const struct pair pair = start_pair(LOSSLESS, "ms_send_queue_bytes=65536");
+	const struct rmsg_outgoing answer = { .size = sizeof(answer),
+					      .flags = RMSG_SEND_PUSH_BACK,
+					      .data = noise(8000),
+					      .data_len = 8000 };
+
+	pair.client->on_message = ignore;
+	streaming = true;
+	node_enter(pair.server);
+	for (int i = 0; i < 14; i++)
+		refill(pair.back->connection, RMSG_ACKNOWLEDGED, RMSG_CAUSE_NONE);
+	check_ok(rmsg_send(pair.back->connection, &answer));
+	node_leave();
+	check_at_least(status_of(pair.back->connection).queued_bytes, 65537);
+	stream_prove(pair.out);
+	check_at_least(status_of(pair.back->connection).queued_bytes, 65536 / 2);
+	streaming = false;
 }
 
 static void window_bounds_what_is_in_flight(void)
@@ -364,6 +410,7 @@ const struct scenario pressure_scenarios[] = {
 	SCENARIO(stalled_message_gives_up_the_throttle),
 	SCENARIO(full_queue_becomes_writable),
 	SCENARIO(answers_push_back),
+	SCENARIO(pushing_back_ends_beside_a_stream),
 	SCENARIO(window_bounds_what_is_in_flight),
 	SCENARIO(pause_is_not_death),
 	SCENARIO(pause_in_a_callback_lets_no_more_through),
