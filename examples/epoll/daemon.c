@@ -80,6 +80,7 @@ static void handle(struct daemon *daemon, const struct epoll_event *event)
 {
 	unsigned int ready = 0;
 
+	/* The loop runs on until `stopped`, so the rest of a daemon would not be held up. */
 	if (event->data.fd == daemon->signals) {
 		watch(daemon, daemon->signals, RMSG_READABLE, 0);
 		rmsg_context_stop(daemon->context, stopped, daemon);
@@ -98,17 +99,14 @@ static int milliseconds(int64_t ns)
 
 static int run(struct daemon *daemon, struct rmsg_error *error)
 {
-	int failed = start_messenger(daemon, error);
-
-	/* Stopping takes some turns of the loop, which must run on until `stopped`. */
-	if (failed)
-		rmsg_context_stop(daemon->context, stopped, daemon);
+	if (start_messenger(daemon, error))
+		return 1;
 	for (;;) {
 		struct epoll_event events[BATCH];
 		int count, timeout = milliseconds(rmsg_loop_prepare(daemon->context));
 
 		if (daemon->stopped)
-			return failed;
+			return 0;
 		count = epoll_wait(daemon->epoll, events, BATCH, timeout);
 		for (int i = 0; i < count; i++)
 			handle(daemon, &events[i]);

@@ -50,33 +50,22 @@ static int start_messenger(struct daemon *daemon, struct rmsg_error *error)
 	return 0;
 }
 
-static void stopped(void *arg)
+static void signalled(evutil_socket_t number, short events, void *base)
 {
-	struct daemon *daemon = arg;
-
-	event_base_loopexit(daemon->base, NULL);
-}
-
-/* Stopping takes some turns of the loop, which must run on until `stopped`. */
-static void signalled(evutil_socket_t number, short events, void *arg)
-{
-	struct daemon *daemon = arg;
-
 	(void)number;
 	(void)events;
-	rmsg_context_stop(daemon->context, stopped, daemon);
+	event_base_loopbreak(base);
 }
 
 static int run(struct daemon *daemon, struct rmsg_error *error)
 {
-	struct event *interrupt = evsignal_new(daemon->base, SIGINT, signalled, daemon);
-	struct event *terminate = evsignal_new(daemon->base, SIGTERM, signalled, daemon);
+	struct event *interrupt = evsignal_new(daemon->base, SIGINT, signalled, daemon->base);
+	struct event *terminate = evsignal_new(daemon->base, SIGTERM, signalled, daemon->base);
 	int failed = !interrupt || !terminate || event_add(interrupt, NULL) ||
 		     event_add(terminate, NULL) || start_messenger(daemon, error);
 
-	if (failed)
-		rmsg_context_stop(daemon->context, stopped, daemon);
-	event_base_dispatch(daemon->base);
+	if (!failed)
+		event_base_dispatch(daemon->base);
 	if (interrupt)
 		event_free(interrupt);
 	if (terminate)
@@ -97,6 +86,7 @@ int main(int argc, char **argv)
 		 rmsg_context_start(daemon.context, &error) || run(&daemon, &error);
 	if (failed)
 		fprintf(stderr, "%s\n", error.text);
+	/* Before the base, which must outlive it. */
 	rmsg_context_destroy(daemon.context);
 	rmsg_conf_destroy(conf);
 	if (daemon.base)

@@ -64,9 +64,10 @@ RMSG_API int rmsg_context_stop(struct rmsg_context *context, rmsg_call_fn stoppe
  * Frees the context and its messengers. Connection handles, retained messages, regions and timers
  * stay valid until they are released. Not from a callback. NULL is allowed.
  *
- * On its own threads, this stops the context and waits. With the caller's loop, first call
- * rmsg_context_stop() and run the loop until `stopped` has been called.
- * Errors: -EBUSY (from a callback, or the caller's loop has yet to finish stopping), -ECHILD.
+ * If need be, it stops the context and waits. With the caller's loop, the last callbacks then run
+ * within this call; so that the loop need not wait, call rmsg_context_stop() first, and run it
+ * until `stopped`. One must do that to destroy it from another thread than the loop's, or if the
+ * loop has a clock of its own. Errors: -EBUSY (from a callback, or not yet stopped there), -ECHILD.
  */
 RMSG_API int rmsg_context_destroy(struct rmsg_context *context);
 

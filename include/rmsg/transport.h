@@ -26,7 +26,7 @@ struct rmsg_listener;
 #define RMSG_FRAME_MIN 2048
 #define RMSG_FRAME_MAX 1048576
 
-/* Reports a watched descriptor; `events` is a mask of enum rmsg_io. */
+/* Reports a watched descriptor, perhaps falsely; `events` is a mask of enum rmsg_io. */
 typedef void (*rmsg_ready_fn)(void *arg, unsigned int events);
 
 /* An operation that returns int gives 0 or a negative errno. All are required. */

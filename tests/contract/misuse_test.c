@@ -2,6 +2,7 @@
  */
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <semaphore.h>
 #include <stdio.h>
 #include <sys/wait.h>
@@ -358,6 +359,12 @@ static int watch(void *arg, int fd, unsigned int before, unsigned int events)
 	return 0;
 }
 
+static uint64_t stopped_clock(void *arg)
+{
+	(void)arg;
+	return 1;
+}
+
 static void bad_loops(void **state)
 {
 	LATER(struct rmsg_loop_ops) later = { .known = { sizeof(later), watch }, .more = 1 };
@@ -378,6 +385,7 @@ static void bad_loops(void **state)
 	assert_code(rmsg_context_create(&attr, &looped, &error), -EINVAL);
 	assert_contains(error.text, "not both");
 	attr.event_base = NULL;
+	ops.now = stopped_clock;
 	assert_code(rmsg_context_create(&attr, &looped, NULL), 0);
 	assert_code(rmsg_context_start(looped, NULL), 0);
 	rmsg_loop_ready(looped, 12345, RMSG_READABLE);
@@ -391,6 +399,63 @@ static void bad_loops(void **state)
 		rmsg_loop_prepare(looped);
 	}
 	assert_code(rmsg_context_destroy(looped), 0);
+}
+
+static int count_watches(void *arg, int fd, unsigned int before, unsigned int events)
+{
+	(void)fd;
+	*(int *)arg += !before - !events;
+	return 0;
+}
+
+static void note_cause(void *arg, enum rmsg_outcome outcome, enum rmsg_cause cause)
+{
+	(void)outcome;
+	*(enum rmsg_cause *)arg = cause;
+}
+
+static void *destroy_elsewhere(void *looped)
+{
+	code_in_callback = rmsg_context_destroy(looped);
+	return NULL;
+}
+
+/* The peer is bound and never started, so the send is still waiting. */
+static void destroy_winds_up_the_callers_loop(void **state)
+{
+	const struct rmsg_loop_ops ops = { .size = sizeof(ops), .watch = count_watches };
+	enum rmsg_cause cause = RMSG_CAUSE_NONE;
+	const struct rmsg_outgoing message = { .size = sizeof(message),
+					       .sent = note_cause,
+					       .sent_arg = &cause };
+	int watches = 0;
+	const struct rmsg_context_attr attr = { .size = sizeof(attr),
+						.loop_ops = &ops,
+						.loop_arg = &watches };
+	struct rmsg_peer peer = { .size = sizeof(peer), .name = "mon.a" };
+	struct rmsg_connection *connection;
+	struct rmsg_messenger *dialler;
+	struct rmsg_context *looped;
+	pthread_t other;
+
+	(void)state;
+	assert_code(rmsg_messenger_bind(messenger, "127.0.0.1", NULL), 0);
+	peer.addresses = rmsg_messenger_addresses(messenger);
+	assert_code(rmsg_context_create(&attr, &looped, NULL), 0);
+	assert_code(rmsg_context_start(looped, NULL), 0);
+	assert_code(rmsg_messenger_create(looped, &messenger_attr, &dialler, NULL), 0);
+	assert_code(rmsg_messenger_start(dialler, NULL), 0);
+	assert_code(rmsg_connect(dialler, &peer, &connection, NULL), 0);
+	assert_code(rmsg_send(connection, &message), 0);
+	rmsg_loop_prepare(looped);
+	assert_code(pthread_create(&other, NULL, destroy_elsewhere, looped), 0);
+	assert_code(pthread_join(other, NULL), 0);
+	assert_code(code_in_callback, -EBUSY);
+
+	assert_code(rmsg_context_destroy(looped), 0);
+	assert_int_equal(cause, RMSG_CAUSE_SHUTDOWN);
+	assert_int_equal(watches, 0);
+	rmsg_connection_release(connection);
 }
 
 static void destroy_from_a_callback(void **state)
@@ -531,6 +596,7 @@ int main(void)
 		TEST(bad_messages),
 		TEST(bad_transports),
 		TEST(bad_loops),
+		TEST(destroy_winds_up_the_callers_loop),
 		TEST(destroy_from_a_callback),
 		TEST(fork_after_start_is_refused),
 		TEST(fork_before_start_works),

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "transport/base/runtime.h"
 
@@ -379,4 +380,13 @@ void loop_ready(struct loop *loop, int fd, unsigned int events)
 	loop_schedule(loop);
 	watch->ready(watch, events & watch->events);
 	leave(loop);
+}
+
+/* Reporting a descriptor that is not ready does no harm, and this way nothing can fail. */
+void loop_turn_unaided(struct loop *loop)
+{
+	if (loop_prepare(loop))
+		nanosleep(&(struct timespec){ .tv_nsec = (long)MILLISECONDS }, NULL);
+	for (size_t fd = 0; fd < loop->watch_slots; fd++)
+		loop_ready(loop, (int)fd, RMSG_READABLE | RMSG_WRITABLE);
 }

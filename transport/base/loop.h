@@ -101,6 +101,8 @@ int loop_start(struct loop *loop, const struct rmsg_loop_ops *ops, void *arg);
 void loop_finish(struct loop *loop);
 int64_t loop_prepare(struct loop *loop);
 void loop_ready(struct loop *loop, int fd, unsigned int events);
+/* Both, with a short sleep between, for winding up a loop that nobody else will run. */
+void loop_turn_unaided(struct loop *loop);
 
 uint64_t loop_read_clock(struct loop *loop);
 

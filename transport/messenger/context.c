@@ -252,12 +252,30 @@ int rmsg_context_stop(struct rmsg_context *context, rmsg_call_fn stopped, void *
 	return code;
 }
 
+/* Takes the place of the caller's loop, unless another thread runs that, or it has its own clock.
+ */
+static int stop_in_callers_loop(struct rmsg_context *context)
+{
+	struct loop *loop = context->runtime.loops;
+
+	if (loop->running)
+		return -EBUSY;
+	if (context->state == CONTEXT_STOPPED)
+		return 0;
+	if (loop->ops.now || (loop->thread && loop->thread != platform_thread()))
+		return -EBUSY;
+	rmsg_context_stop(context, NULL, NULL);
+	while (context->state != CONTEXT_STOPPED)
+		loop_turn_unaided(loop);
+	return 0;
+}
+
 static int await_stop(struct rmsg_context *context)
 {
 	const struct runtime *runtime = &context->runtime;
 
 	if (!has_own_threads(context))
-		return context->state != CONTEXT_STOPPED || runtime->loops->running ? -EBUSY : 0;
+		return stop_in_callers_loop(context);
 	for (uint32_t i = 0; i < runtime->loop_count; i++)
 		if (runtime->loops[i].thread == platform_thread())
 			return -EBUSY;
