@@ -381,6 +381,20 @@ SCENARIO(the_listeners_only_device_is_let_go)
 	assert_int_equal(count_logged(&rig.server, "rdma_cm listens for 10.1.0.1:6800"), 1);
 }
 
+/* The listener's job may first look when the device is back, and all seems as it was. */
+SCENARIO(a_slow_listener_notices_a_device_that_has_been_away)
+{
+	connect_on(SIM_RXE_6_1, CM);
+	for (int i = 0; i < 8; i++) {
+		sim_process_slow_jobs(rig.server.process, SIM_S);
+		sim_nic_set_present(rig.server.nics[0], false);
+		sim_nic_set_present(rig.server.nics[0], true);
+		stream_for(10 * SIM_S);
+		sim_process_slow_jobs(rig.server.process, 0);
+		assert_rdma_within(20 * SIM_S, 0);
+	}
+}
+
 SCENARIO(one_of_the_diallers_devices_is_let_go)
 {
 	sim_nic_create(rig.client.host, sim_network_create(), SIM_RXE_6_1);
@@ -530,6 +544,7 @@ int main(void)
 		LISTED(a_lost_request_is_repeated_before_the_kernel_would),
 		LISTED(a_change_of_the_host_cuts_a_silent_dial_short),
 		LISTED(the_listeners_only_device_is_let_go),
+		LISTED(a_slow_listener_notices_a_device_that_has_been_away),
 		LISTED(one_of_the_diallers_devices_is_let_go),
 		LISTED(an_iwarp_listener_outlives_its_device),
 		LISTED(a_listener_waits_for_a_device_that_is_absent_at_the_start),

@@ -35,9 +35,12 @@ struct cm_listener {
 	bool stopping;
 	bool door_started;
 	bool complained;
+	/* Its place has been missing since the last job began, if only for a moment. */
+	bool lapsed;
 
 	/* The job's, while it runs. */
 	bool closing;
+	bool stale;
 	struct cm_socket *socket;
 	struct place place;
 	uint16_t port;
@@ -227,7 +230,7 @@ static void work(struct job *job)
 	struct place place;
 
 	find_place(listener, &place);
-	if (listener->closing || (listener->socket && !take_events(listener)) ||
+	if (listener->closing || (listener->socket && !take_events(listener)) || listener->stale ||
 	    memcmp(&place, &listener->place, sizeof(place)) != 0)
 		close_socket(listener);
 	listener->place = place;
@@ -322,6 +325,8 @@ static void submit(struct cm_listener *listener)
 	loop_timer_cancel(listener->loop, &listener->retry);
 	listener->in_job = true;
 	listener->closing = listener->stopping;
+	listener->stale = listener->lapsed;
+	listener->lapsed = false;
 	listener->job = (struct job){ .work = work, .done = done };
 	loop_submit(listener->loop, &listener->job);
 }
@@ -340,6 +345,7 @@ static void on_retry(struct timer *timer)
 int cm_listen(struct rmsg_listener *door)
 {
 	struct cm_listener *listener = door->state;
+	struct place place;
 
 	if (!listener) {
 		listener = door->state = calloc(1, sizeof(*listener));
@@ -350,6 +356,9 @@ int cm_listen(struct rmsg_listener *door)
 		listener->watch = (struct watch){ .ready = on_events, .fd = -1 };
 		listener->retry.fire = on_retry;
 	}
+	/* An id dies with its device, which may be back by the time that the job looks. */
+	find_place(listener, &place);
+	listener->lapsed |= !place.exists;
 	submit(listener);
 	return 0;
 }
