@@ -54,6 +54,16 @@ test_one_server_takes_every_mode_at_once() {
 	stop server
 }
 
+# The worker never sleeps, and reads the first client's socket without asking which are ready.
+test_a_busy_link_keeps_no_other_out() {
+	serve --ms_async_op_threads 1 --ms_tcp_polling_us 1000000000
+	start busy pingpong "$address" --seconds 1000 --warmup 100
+	await_events server '.event == "run"'
+	run 0 pingpong "$address" --count 100 --json
+	assert_json "$clean"
+	stop busy server
+}
+
 test_full_queues_lose_nothing() {
 	serve --ms_send_queue_bytes 16K
 	run 0 pingpong "$address" --verify --size 1-256K --count 2000 --depth 256 --json

@@ -12,6 +12,8 @@
 
 /* While spinning, the descriptors are looked at this often and no more: it takes a system call. */
 #define SPIN_IO_INTERVAL (50 * MICROSECONDS)
+/* A socket that has had so many reads in a row is read again without asking epoll first. */
+#define STREAK_MIN 16
 
 struct driver {
 	struct loop *loop;
@@ -25,6 +27,8 @@ struct driver {
 	 * set and cancel a timer around every sleep, which is to say for every message.
 	 */
 	int timer_fd;
+	/* When the descriptors were last looked at in a spin. */
+	uint64_t last_io;
 	/* By descriptor. */
 	struct event **events;
 	size_t slots;
@@ -126,10 +130,24 @@ static void schedule(void *arg)
 	event_active(driver->turn, EV_TIMEOUT, 0);
 }
 
+/* Between looks at every descriptor, it leaves the devices to be polled, or reads one socket. */
+static void spin(struct driver *driver)
+{
+	struct loop *loop = driver->loop;
+	bool polls = !cds_list_empty(&loop->pollers);
+	bool reads = loop->tcp_message_at && loop->tcp_streak >= STREAK_MIN;
+
+	if (!(polls || reads) || loop_now(loop) - driver->last_io >= SPIN_IO_INTERVAL) {
+		driver->last_io = loop_now(loop);
+		event_base_loop(driver->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
+	} else if (!polls) {
+		loop_ready(loop, loop->tcp_fd, RMSG_READABLE);
+	}
+}
+
 static void *run(void *arg)
 {
 	struct driver *driver = arg;
-	uint64_t last_io = 0;
 
 	for (;;) {
 		int64_t sleep = loop_prepare(driver->loop);
@@ -140,13 +158,10 @@ static void *run(void *arg)
 			sleep = 0;
 		if (sleep > 0)
 			wake_after(driver, (uint64_t)sleep);
-		if (sleep) {
+		if (sleep)
 			event_base_loop(driver->base, EVLOOP_ONCE);
-		} else if (cds_list_empty(&driver->loop->pollers) ||
-			   loop_now(driver->loop) - last_io >= SPIN_IO_INTERVAL) {
-			last_io = loop_now(driver->loop);
-			event_base_loop(driver->base, EVLOOP_ONCE | EVLOOP_NONBLOCK);
-		}
+		else
+			spin(driver);
 	}
 }
 

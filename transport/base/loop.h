@@ -78,6 +78,9 @@ struct loop {
 	uint64_t spin_until;
 	/* When a message last crossed a TCP link, or 0 if that was too long ago to matter. */
 	uint64_t tcp_message_at;
+	/* The socket that was read last, and how many times in a row. */
+	int tcp_fd;
+	uint64_t tcp_streak;
 	uint64_t random;
 	struct cds_list_head tasks;
 	struct cds_list_head pollers;
@@ -128,6 +131,13 @@ static inline void loop_note_traffic(struct loop *loop)
 
 /* After a turn: true, and no sleep must follow, if TCP had a message within ms_tcp_polling_us. */
 bool loop_stays_awake(struct loop *loop);
+
+static inline void loop_note_tcp_read(struct loop *loop, int fd)
+{
+	loop->used_tcp = true;
+	loop->tcp_streak = fd == loop->tcp_fd ? loop->tcp_streak + 1 : 0;
+	loop->tcp_fd = fd;
+}
 
 void loop_schedule(struct loop *loop);
 

@@ -82,7 +82,7 @@ static void receive(struct rmsg_link *link)
 			link_fail_errno(link, RMSG_CAUSE_LINK_FAILED, "receiving", (int)got);
 		return;
 	}
-	link->loop->used_tcp = true;
+	loop_note_tcp_read(link->loop, link->fd);
 	if (len)
 		memcpy(tcp->in, tcp->unread.bytes, len);
 	len += (size_t)got;
