@@ -114,7 +114,7 @@ struct rmsg_region *letters_region(const struct send *send)
 static int push_back(struct rmsg_connection *connection, unsigned int lane, uint64_t cost)
 {
 	atomic_fetch_add(&connection->queued[lane], cost);
-	atomic_fetch_or(&connection->flags, FLAG_PUSHED_BACK << lane);
+	atomic_fetch_or(&connection->flags, (unsigned int)FLAG_PUSHED_BACK << lane);
 	connection_signal(connection, SIGNAL_FLAGS);
 	return 0;
 }
@@ -122,7 +122,7 @@ static int push_back(struct rmsg_connection *connection, unsigned int lane, uint
 /* Not at half, as `writable` is: a stream on the lane might never let the queue fall so far. */
 static void ease_off(struct rmsg_connection *connection, unsigned int lane)
 {
-	unsigned int flag = FLAG_PUSHED_BACK << lane;
+	unsigned int flag = (unsigned int)FLAG_PUSHED_BACK << lane;
 
 	if (connection->queued[lane] <= connection_settings(connection)->send_queue_bytes &&
 	    atomic_fetch_and(&connection->flags, ~flag) & flag)
