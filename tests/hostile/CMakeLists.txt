@@ -18,4 +18,5 @@ contract_test(hostile.tcp.secure hostile tcp ms_psk_file=key ms_secure=true fram
 contract_test(hostile.sim.mlx5 hostile_sim mlx5)
 contract_test(hostile.sim.rxe-6.1 hostile_sim rxe-6.1 remote_)
 contract_test(hostile.sim.infiniband.rdma_cm
-  hostile_sim infiniband ms_async_rdma_cm=true frames_ remote_ stalled_message leftovers)
+  hostile_sim infiniband ms_async_rdma_cm=true frames_ remote_ stalled_message leftovers
+  shortage_of_the_peer)

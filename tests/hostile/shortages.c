@@ -9,22 +9,27 @@
 
 static struct raw raws[STALLERS_MAX];
 
+static unsigned int shortages_of(const struct node *node)
+{
+	return node->messenger->site.runtime->shortages;
+}
+
 static void check_newcomer_gets_in(const char *words, unsigned int stallers)
 {
-	const struct runtime *runtime = scene.server->messenger->site.runtime;
 	struct stream *newcomer = newcomer_dial();
 
 	if (words) {
 		await(scene.den->faults);
 		check_contains(scene.den->fault_detail, words);
 		check_equal(scene.den->fault_cause, RMSG_CAUSE_NO_RESOURCES);
+		check_equal(shortages_of(scene.den), 0);
 	}
 	/* In a hurry the newcomer may not get to try, so it does that first. */
 	for (int tenths = 0; tenths < 2; tenths++) {
-		const unsigned int shortages = runtime->shortages;
+		const unsigned int shortages = shortages_of(scene.server);
 
 		check_neighbour();
-		await(runtime->shortages != shortages || raw_has_ended(&raws[0]));
+		await(shortages_of(scene.server) != shortages || raw_has_ended(&raws[0]));
 		pass_time(TENTH_OF_TIMEOUT);
 	}
 	await(raw_has_ended(&raws[0]));
@@ -61,6 +66,17 @@ static void shortage_of_handshakes(void)
 static void shortage_of_handshakes_at_the_door(void)
 {
 	stall_in_the_only_place(STALL_AT_ONCE);
+}
+
+/* Or one full peer would make every daemon that dials it impatient with its own callers. */
+static void shortage_of_the_peer_is_not_ours(void)
+{
+	scene_begin("ms_max_connections=1");
+	newcomer_dial();
+	await(scene.den->faults);
+	check_equal(scene.den->fault_cause, RMSG_CAUSE_NO_RESOURCES);
+	check_contains(scene.den->fault_detail, "ms_max_connections");
+	check_equal(shortages_of(scene.den), 0);
 }
 
 /* Says that there is another key to try, and waits to be asked for it. */
@@ -228,6 +244,7 @@ static void shortage_of_send_buffers(void)
 const struct scenario shortage_scenarios[] = {
 	SCENARIO(shortage_of_handshakes),
 	SCENARIO(shortage_of_handshakes_at_the_door),
+	SCENARIO(shortage_of_the_peer_is_not_ours),
 	{ .name = "shortage_spares_tls_that_advances",
 	  .run = shortage_spares_tls_that_advances,
 	  .transport = "tcp" },

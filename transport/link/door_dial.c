@@ -58,7 +58,7 @@ static void on_answer(void *arg, unsigned int events)
 
 	(void)events;
 	if (cause)
-		link_fail(link, cause, "%s", why.text);
+		link_turned_away(link, cause, "%s", why.text);
 	else if (code < 0)
 		link_fail_errno(link, RMSG_CAUSE_LINK_FAILED, "waiting for the peer to answer",
 				code);
@@ -158,9 +158,12 @@ static void fail_question(struct door_question *question, int code)
 							RMSG_CAUSE_UNREACHABLE;
 	struct rmsg_error why;
 
+	cause = link_cause_of(code, cause);
+	if (cause == RMSG_CAUSE_NO_RESOURCES)
+		patience_note_shortage(question->link->site->runtime);
 	door_question_cancel(question);
 	error_write(&why, "connecting: %s", strerror(-code));
-	question->answered(question, 0, link_cause_of(code, cause), why.text);
+	question->answered(question, 0, cause, why.text);
 }
 
 static int hear_reply(struct door_question *question)

@@ -63,23 +63,39 @@ void link_close(struct rmsg_link *link)
 	end(link);
 }
 
-void link_fail(struct rmsg_link *link, enum rmsg_cause cause, const char *format, ...)
+static PRINTF(3, 0) void fail(struct rmsg_link *link, enum rmsg_cause cause, const char *format,
+			      va_list args)
 {
 	char text[RMSG_ERROR_MAX];
-	va_list args;
 
 	if (link->ended)
 		return;
-	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
-	va_end(args);
 	for (char *at = text; (at = strchr(at, '\n'));)
 		*at = ' ';
-	if (cause == RMSG_CAUSE_NO_RESOURCES)
-		patience_note_shortage(link->site->runtime);
 	link->cause = cause;
 	text_escape(link->detail, sizeof(link->detail), text, strlen(text));
 	end(link);
+}
+
+void link_fail(struct rmsg_link *link, enum rmsg_cause cause, const char *format, ...)
+{
+	va_list args;
+
+	if (cause == RMSG_CAUSE_NO_RESOURCES && !link->ended)
+		patience_note_shortage(link->site->runtime);
+	va_start(args, format);
+	fail(link, cause, format, args);
+	va_end(args);
+}
+
+void link_turned_away(struct rmsg_link *link, enum rmsg_cause cause, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	fail(link, cause, format, args);
+	va_end(args);
 }
 
 enum rmsg_cause link_cause_of(int code, enum rmsg_cause otherwise)

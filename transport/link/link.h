@@ -158,6 +158,9 @@ void link_init(struct rmsg_link *link, const struct link_ops *ops, const struct 
 /* The transport's `close` and the owner's `free` follow, in a task. */
 void link_close(struct rmsg_link *link);
 void link_fail(struct rmsg_link *link, enum rmsg_cause cause, const char *format, ...) PRINTF(3, 4);
+/* The same, for a cause that the peer gave: its shortages are not ours. */
+void link_turned_away(struct rmsg_link *link, enum rmsg_cause cause, const char *format, ...)
+	PRINTF(3, 4);
 /* Fails it for a negative errno from `doing`, as out of resources if that is what the errno says.
  */
 void link_fail_errno(struct rmsg_link *link, enum rmsg_cause cause, const char *doing, int code);

@@ -104,6 +104,7 @@ void greet_rejected(struct channel *channel, const struct wire_reject *reject)
 		link_fail(&channel->link, RMSG_CAUSE_LINK_FAILED, "the peer says: %s",
 			  reject->text);
 	} else {
-		link_fail(&channel->link, cause_of(reject), "the peer says: %s", reject->text);
+		link_turned_away(&channel->link, cause_of(reject), "the peer says: %s",
+				 reject->text);
 	}
 }

@@ -138,8 +138,8 @@ static void take_reply(struct rdma_link *rdma, struct meeting *meeting)
 
 	rdma_plan_next(rdma->link, meeting->choice.ports, reply->port);
 	if (reply->refusal) {
-		link_fail(rdma->link, rdma_cause_of_refusal(reply->refusal), "the peer says: %s",
-			  reply->text);
+		link_turned_away(rdma->link, rdma_cause_of_refusal(reply->refusal),
+				 "the peer says: %s", reply->text);
 		return;
 	}
 	if (meeting->choice.has_other && reply->fabric == meeting->choice.other.fabric)

@@ -167,8 +167,8 @@ static void on_door(struct door_question *question, uint16_t port, enum rmsg_cau
 	else if (gone || cause == RMSG_CAUSE_INCOMPATIBLE || cause == RMSG_CAUSE_RDMA_BROKEN)
 		link_fail(link, cause, "%s", why);
 	else if (!waiting)
-		link_fail(link, cause == RMSG_CAUSE_REFUSED ? RMSG_CAUSE_UNREACHABLE : cause,
-			  "%s; and by TCP: %s", meeting->error.text, why);
+		link_turned_away(link, cause == RMSG_CAUSE_REFUSED ? RMSG_CAUSE_UNREACHABLE : cause,
+				 "%s; and by TCP: %s", meeting->error.text, why);
 }
 
 /* A shortage, or a choice that the options forbid, is not for the door to explain. */
@@ -299,8 +299,8 @@ static void take_rejection(struct cm_link *own, const struct cm_event *event)
 	struct cm_refusal refusal;
 
 	if (cm_refusal_read(&refusal, event->data, event->len)) {
-		link_fail(own->rdma.link, rdma_cause_of_refusal(refusal.cause), "the peer says: %s",
-			  refusal.text);
+		link_turned_away(own->rdma.link, rdma_cause_of_refusal(refusal.cause),
+				 "the peer says: %s", refusal.text);
 		return;
 	}
 	error_write(&own->meeting->error,
