@@ -40,7 +40,7 @@ add_library(sim_rig OBJECT test_fabrics_rig.c)
 target_compile_options(sim_rig PUBLIC -Wall)
 target_link_libraries(sim_rig PUBLIC rmsg_sim PkgConfig::CMOCKA)
 foreach(topic cm fabrics_ends fabrics_failover fabrics_host fabrics_infiniband fabrics_mtu
-              fabrics_operator scale_numa)
+              fabrics_operator scale_numa teardown)
   add_executable(test_${topic} test_${topic}.c)
   target_link_libraries(test_${topic} PRIVATE sim_rig)
   add_test(NAME sim.${topic} COMMAND test_${topic})
