@@ -15,8 +15,8 @@ case_large_messages_are_read() {
 	topology_front
 	start_server
 	pingpong --lossless --size $MIB --count 24
-	assert_json client.out ".counters.rdma_bytes_read >= 16 * $MIB and .reconnects == 0"
-	assert_server ".rdma_bytes_read >= 16 * $MIB and .bytes_received < 6 * $MIB"
+	assert_json client.out ".counters.rdma_bytes_read >= 18 * $MIB and .reconnects == 0"
+	assert_server ".rdma_bytes_read >= 18 * $MIB and .bytes_received < 3 * $MIB"
 }
 
 case_replay_after_a_failure_in_mid_read() {
