@@ -86,8 +86,8 @@ enum rmsg_cause {
 	 *   - The peer's dispatcher has no `message` callback. This ends the session.
 	 *   - The message was a reply, and the peer dropped it because the request had already
 	 *     ended. The session continues. A reply that was delivered can also complete with this
-	 *     cause, if it was sent between two dropped replies, or before a dropped reply when the
-	 *     link failed.
+	 *     cause. That can happen if it was sent between two dropped replies, or if it was sent
+	 *     before a dropped reply and the link then failed.
 	 */
 	RMSG_CAUSE_UNCLAIMED = 22,
 	/*

@@ -65,8 +65,8 @@ RMSG_API const char *rmsg_conf_entity(const struct rmsg_conf *conf);
  *
  * If `path` is NULL, the function reads the file that $CEPH_CONF names. If that variable is not set
  * either, it reads the first file that it finds in Ceph's usual locations, and succeeds even if it
- * finds none. As in Ceph, `path` and $CEPH_CONF can also be lists of paths with variables, of which
- * the first that exists is read.
+ * finds none. As in Ceph, `path` and $CEPH_CONF can also be lists of paths, which may contain
+ * variables. The function then reads the first file that exists.
  *
  * Errors:
  *   -EINVAL: a line or a value is invalid, or a name looks like a misspelling of a security
@@ -79,7 +79,8 @@ RMSG_API int rmsg_conf_read_file(struct rmsg_conf *conf, const char *path,
 
 /*
  * Sets an option. The value overrides the file's value, whether the file is read before or after
- * this call. Both strings are copied. Values that use the option as a variable change with it.
+ * this call. Both strings are copied. If another option's value uses this option as a $variable,
+ * that value changes too.
  *
  * Errors: -ENOENT if there is no such option; -EINVAL if the value is invalid; -ENOMEM.
  */
@@ -326,7 +327,9 @@ RMSG_API int rmsg_conf_parse_bool(const char *text, bool *value);
 /* A position in a list of addresses. To start, set `rest` to the list and `in_group` to false. */
 struct rmsg_conf_address_list {
 	const char *rest;
-	/* The next address is a further member of the last one's group, as in [v2:IP,v1:IP]. */
+	/*
+	 * True if the next address is in the same group as the previous one, as in [v2:IP,v1:IP].
+	 */
 	bool in_group;
 };
 

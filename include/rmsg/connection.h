@@ -24,7 +24,7 @@ enum rmsg_connect_flag {
 	 * peer keeps a lossless session until ms_session_timeout.
 	 *
 	 * Only this end dials such a connection. With RMSG_POLICY_LOSSLESS_PEER, this end therefore
-	 * treats it as a lossless client does, and the peer as a stateful server does.
+	 * acts as a lossless client on it, and the peer acts as a stateful server.
 	 */
 	RMSG_CONNECT_INDEPENDENT = 1,
 	/*
@@ -70,8 +70,8 @@ struct rmsg_peer {
 	/*
 	 * The addresses at which the peer listens, separated by commas, in order of preference.
 	 * Each has the form HOST:PORT or [V6]:PORT. Ceph's form, [v2:IP:PORT/0,v1:IP:PORT/0], is
-	 * also accepted; the further members of such groups are tried last. Host names are resolved
-	 * again for each attempt to connect, and each of their addresses is tried.
+	 * also accepted. The addresses after the first in such a group are tried last. Host names
+	 * are resolved again for each attempt to connect, and each of their addresses is tried.
 	 *
 	 * To connect a messenger to itself, give its own name and no address.
 	 */
@@ -151,8 +151,8 @@ RMSG_API void rmsg_connection_close(struct rmsg_connection *connection);
  * If the connection is paused from its `message` callback, no further message is delivered. If it
  * is paused from another thread, one more message may be delivered.
  *
- * rmsg_connection_resume() also makes `place` be called again for the messages that it has
- * deferred.
+ * After rmsg_connection_resume(), the library also calls `place` again for each message that
+ * `place` has deferred.
  */
 RMSG_API void rmsg_connection_pause(struct rmsg_connection *connection);
 RMSG_API void rmsg_connection_resume(struct rmsg_connection *connection);
@@ -265,18 +265,21 @@ struct rmsg_connection_status {
 	char tcp_reason[512];
 	/*
 	 * How the link sends the data of a large message: "read" if the peer fetches it by RDMA
-	 * READ, "gather" if it is sent from where it lies, and otherwise "copy".
+	 * READ, "gather" if it is sent straight from the message's own memory, and otherwise
+	 * "copy".
 	 */
 	char zero_copy[16];
 	/*
-	 * At the end that accepted the connection: the address from which another process connected
-	 * under the peer's name while the peer was alive. It stays after that process has ended.
+	 * If another process connected under the peer's name while the peer was alive, this is the
+	 * address from which it connected. Only the end that accepted the connection sets this
+	 * field. It keeps its value after that process has ended.
 	 */
 	char last_duplicate[80];
 	/*
-	 * True if the most recent link failed because the peer's host closed it in order, as it
-	 * does when the process ends. It is false after a reset, which a firewall can cause too,
-	 * and always false on iWARP and on plug-in transports, which do not tell the two apart.
+	 * True if the most recent link failed because the peer's host made an orderly close, as it
+	 * does when the process ends. It is false after a TCP reset, because a firewall can cause
+	 * one too. It is always false on iWARP and on plug-in transports, which cannot tell a close
+	 * from a reset.
 	 */
 	bool link_closed_by_peer;
 };

@@ -107,8 +107,9 @@ RMSG_API int rmsg_context_stop(struct rmsg_context *context, rmsg_call_fn stoppe
  * avoid blocking the loop in that way, call rmsg_context_stop() first, and keep running the loop
  * until `stopped` is called.
  *
- * Stopping such a context first is required in two cases: if it is destroyed from a thread other
- * than the loop's thread, and if the loop supplies its own clock through rmsg_loop_ops.now.
+ * A context in the application's loop must be stopped first in two cases: if it is destroyed from a
+ * thread other than the loop's thread, or if the loop supplies its own clock through
+ * rmsg_loop_ops.now.
  *
  * Errors:
  *   -EBUSY: the function was called from a callback, or the context had to be stopped first and
@@ -136,9 +137,9 @@ struct rmsg_needs {
 	 */
 	uint64_t descriptors;
 	/*
-	 * The part of `locked` that an adapter's driver locks for its queues, for the driver that
-	 * locks the most. It counts against RLIMIT_MEMLOCK, but not against
-	 * ms_async_rdma_memory_limit. Soft-RoCE, siw and Chelsio adapters lock none of it.
+	 * The part of `locked` that an adapter's driver locks for its queues. The estimate assumes
+	 * the driver that locks the most. This memory counts against RLIMIT_MEMLOCK, but not
+	 * against ms_async_rdma_memory_limit. Soft-RoCE, siw and Chelsio adapters lock none of it.
 	 */
 	uint64_t locked_for_queues;
 };
@@ -179,8 +180,9 @@ RMSG_API int rmsg_context_counter(const struct rmsg_context *context, const char
 
 /*
  * Formats a line as printf() does, and writes it to the context's log. May be called from any
- * thread. It does not wait for log_file or stderr. rmsg_context_destroy() and exit() wait for the
- * queued lines, unless no write has succeeded for 2 s, and for at most 10 s.
+ * thread. It does not wait for log_file or stderr. rmsg_context_destroy() and exit() wait until the
+ * queued lines have been written. They give up after 2 s without a successful write, or after 10 s
+ * in all.
  */
 RMSG_API void rmsg_log(struct rmsg_context *context, enum rmsg_log_level level, const char *format,
 		       ...) __attribute__((format(printf, 3, 4)));

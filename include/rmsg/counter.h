@@ -52,11 +52,11 @@ RMSG_API int rmsg_counter_create(struct rmsg_context *context, const struct rmsg
 				 struct rmsg_counter **counter, struct rmsg_error *error);
 
 /*
- * These two functions add to a value and replace it. Each is one atomic operation, and takes no
- * lock.
+ * rmsg_counter_add() adds `amount` to the counter's value, and rmsg_counter_set() replaces the
+ * value. Each is one atomic operation, and takes no lock.
  *
- * Errors: -EINVAL if the counter is a histogram; or if it is not a gauge, and `amount` is negative
- * or the function is rmsg_counter_set().
+ * Errors: -EINVAL if the counter is a histogram. Only a gauge can be set or be given a negative
+ * `amount`, so those calls also return -EINVAL for any other counter.
  */
 RMSG_API int rmsg_counter_add(struct rmsg_counter *counter, int64_t amount);
 RMSG_API int rmsg_counter_set(struct rmsg_counter *counter, int64_t value);

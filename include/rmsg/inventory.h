@@ -163,9 +163,10 @@ struct rmsg_resolve_options {
 	rmsg_log_fn report;
 	void *report_arg;
 	/*
-	 * If ms_async_rdma_device_name joins devices as equals, the values from 1 to
-	 * RMSG_EQUAL_DEVICES_MAX select among them as successive connections would, and together
-	 * yield every GID that is in use. 0 treats the equals as an order of preference.
+	 * If ms_async_rdma_device_name joins devices as equals, successive connections prefer
+	 * different devices. This field is the number of the connection to select a GID for. To
+	 * find every GID that is in use, try each value from 1 to RMSG_EQUAL_DEVICES_MAX. 0 treats
+	 * the equals as an order of preference.
 	 */
 	uint64_t connection;
 	enum rmsg_role role;
@@ -224,8 +225,9 @@ RMSG_API int rmsg_inventory_resolve(const struct rmsg_inventory *inventory,
 
 /*
  * Checks the form and the length of the lists from which `conf` selects a GID for `network`. It
- * does not look at any host, so it takes every + in ms_async_rdma_device_name to join two names.
- * rmsg_conf_check() leaves these lists alone, because a messenger on TCP never reads them.
+ * does not look at any host, so it assumes that every + in ms_async_rdma_device_name joins two
+ * names, and is not part of one. rmsg_conf_check() does not check these lists, because a messenger
+ * on TCP never reads them.
  *
  * Errors: -EINVAL if rmsg_inventory_resolve() would refuse a list, or if `network` is invalid.
  */

@@ -171,10 +171,10 @@ RMSG_API int rmsg_send_wait(struct rmsg_connection *connection, const struct rms
 
 /*
  * Cancels the send or request that was given `id` on this connection. May be called from any
- * thread. It does not block, and runs no callback: the worker soon calls `sent`, and then a
- * request's `done`, if it has not called them yet. Each is still called exactly once, and the
- * buffers must remain valid until then. The cause is RMSG_CAUSE_CANCELLED, unless the send ends in
- * another way first. The outcome is:
+ * thread. The function does not block, and runs no callback itself. The worker soon calls `sent`
+ * and then a request's `done`, unless it has already called them. Each is still called exactly
+ * once, and the buffers must remain valid until then. The cause is RMSG_CAUSE_CANCELLED, unless the
+ * send ends in another way first. The outcome is:
  *
  *   - RMSG_NEVER_SENT, if transmission had not started. The message is dropped, even on a lossless
  *     connection, and the messages after it are delivered without it.

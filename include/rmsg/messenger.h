@@ -91,8 +91,8 @@ enum rmsg_place_action {
 	/*
 	 * Leave the data at the sender for now. Later messages of the same priority wait behind it,
 	 * replies included. `place` is called for the message again after rmsg_connection_resume(),
-	 * or when a new link has opened, unless it can by then be delivered directly from the
-	 * link's receive buffer.
+	 * or when a new link has opened. That call is skipped if the message can by then be
+	 * delivered directly from the link's receive buffer.
 	 */
 	RMSG_PLACE_DEFER,
 	/*
@@ -281,10 +281,10 @@ RMSG_API int rmsg_messenger_set_policy(struct rmsg_messenger *messenger, const c
 				       enum rmsg_policy policy, struct rmsg_error *error);
 
 /*
- * States the application's own feature bits to the peers of one type: those that this end supports,
- * and those that it requires the peer to support. If `peer_type` is NULL, the function sets the
- * default, which applies to every type that has no bits of its own. Both masks start as 0. Call it
- * before rmsg_messenger_start().
+ * Sets the application's own feature bits for the peers of one type. `supported` has the bits that
+ * this end supports, and `required` has those that the peer must support. If `peer_type` is NULL,
+ * the function sets the default, which applies to every type that has no bits of its own. Both
+ * masks start as 0. Call it before rmsg_messenger_start().
  *
  * If either end lacks a bit that the other requires, no link opens. Both ends log the missing bits,
  * and the dialer's `fault` callback gets RMSG_CAUSE_INCOMPATIBLE. Otherwise, the bits that the peer
@@ -328,8 +328,8 @@ RMSG_API int rmsg_messenger_set_throttle(struct rmsg_messenger *messenger, const
  *     public_network_interface or cluster_network_interface;
  *   - the wildcard address, which listens on every address of the host.
  *
- * With public_bind_addr, it binds that address instead, and advertises the other.
- * rmsg_inventory_addresses() gives the same result without binding anything.
+ * If public_bind_addr is set, the messenger binds that address, and advertises the one from this
+ * list. rmsg_inventory_addresses() gives the same result without binding anything.
  *
  * If no port is given, the messenger takes the first free port from ms_bind_port_min to
  * ms_bind_port_max. A messenger on the cluster network skips the port in public_addr, which is
@@ -341,8 +341,9 @@ RMSG_API int rmsg_messenger_set_throttle(struct rmsg_messenger *messenger, const
  * configured for rdma_cm and bound to loopback uses TCP if ms_type is auto, and is refused
  * otherwise.
  *
- * A messenger that is never bound can only dial. Its source address is the one that the options
- * spell out, or its address on the interfaces that they name, if there is one.
+ * A messenger that is never bound can only dial. It dials from the address that the options give,
+ * such as public_addr. If they give none but name interfaces, it dials from this host's address on
+ * those interfaces, if there is one.
  *
  * Errors:
  *   -EINVAL: the address is malformed, or listening on it requires a key.
@@ -440,8 +441,9 @@ RMSG_API int rmsg_messenger_rebind(struct rmsg_messenger *messenger, const char 
  * or its choice of GID. If `addresses` is NULL, the bound addresses are announced again.
  *
  * `addresses` is a list of HOST:PORT, [V6]:PORT or HOST, separated by commas. An address without a
- * port has the port of the bound address at the same position, or else of the last one, and follows
- * it through rmsg_messenger_rebind().
+ * port takes the port of the bound address at the same position in the list. If there are fewer
+ * bound addresses, it takes the port of the last. When rmsg_messenger_rebind() changes that port,
+ * the announced port changes too.
  *
  * The function may be called before or after the messenger is bound, and from any thread once the
  * messenger is started. It resolves each host name once, and may block while it does so.

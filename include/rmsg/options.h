@@ -1,7 +1,8 @@
 /*
- * The application's own options in the ceph.conf. A configuration that is created with a table has
- * the table's options after the library's, and every function that takes the configuration treats
- * the two kinds alike. So do the admin commands of a context that uses the configuration.
+ * The application's own options in the ceph.conf. The application declares them in a table. A
+ * configuration that is created with the table has the library's options, followed by the table's.
+ * Every function that takes the configuration treats the two kinds alike. So do the admin commands
+ * of a context that uses the configuration.
  *
  * The table is not copied. It and its strings must remain valid and unchanged for as long as the
  * configuration, its copies and their contexts exist, so make them static.
@@ -87,10 +88,10 @@ struct rmsg_option_table {
 		      struct rmsg_error *error);
 	/*
 	 * Set this in code that runs inside a Ceph program and shares its file and its arguments.
-	 * An option that Ceph itself acts on, such as ms_type or log_file, is then read only with
-	 * the prefix "rmsg_", which any other option may have too. The functions that get and set
-	 * an option still take its plain name. --user means --id, and arguments that are not flags
-	 * of rmsg are ignored.
+	 * An option that Ceph itself acts on, such as ms_type or log_file, is then ignored unless
+	 * its name has the prefix "rmsg_". For any other option, the prefix is optional. The
+	 * functions that get and set an option still take its plain name. --user means --id, and
+	 * arguments that are not flags of rmsg are ignored.
 	 */
 	bool inside_ceph;
 };
@@ -100,8 +101,8 @@ struct rmsg_option_table {
  * `table`. If `table` is NULL, they add none. To pass the arguments of main(), use (const char
  * *const *)argv + 1.
  *
- * The configuration lacks the heartbeat options, such as osd_heartbeat_grace, that those two
- * functions provide. A table may therefore declare options with those names.
+ * Unlike rmsg_conf_create() and rmsg_conf_load(), these functions leave out the heartbeat options,
+ * such as osd_heartbeat_grace. A table may therefore declare options with those names.
  *
  * Errors, in addition to those of the two functions:
  *   -EINVAL: a declaration or its default is invalid.
@@ -129,9 +130,10 @@ RMSG_API int rmsg_conf_describe_in(const struct rmsg_conf *conf, const char *opt
 				   struct rmsg_conf_option *description, struct rmsg_error *error);
 
 /*
- * Copies a message of the library to `out`, and puts "rmsg_" in front of each name of an option
- * that needs it under rmsg_option_table.inside_ceph. The log of such a configuration does this by
- * itself. May be called from any thread.
+ * Copies `text`, which is an error or a log line of the library, to `out`. It adds the prefix
+ * "rmsg_" to each option name that needs one under rmsg_option_table.inside_ceph. A context whose
+ * configuration has that field set already does this to its log lines. May be called from any
+ * thread.
  */
 RMSG_API void rmsg_conf_add_prefixes(const char *text, struct rmsg_error *out);
 

@@ -8,8 +8,9 @@
  *
  * In the following cases, a message in a region is treated like a message in any other memory:
  *
- *   - The region's registration with the device has not finished yet. A message that takes up at
- *     least half of the region, and that starts its registration, waits for it instead.
+ *   - The region's registration with the device has not finished yet. There is one exception: the
+ *     message that starts the registration waits for it to finish, if that message takes up at
+ *     least half of the region.
  *   - Registering the region would exceed ms_async_rdma_memory_limit, or the limit on locked
  *     memory.
  *   - The link uses TCP, which needs no registration, or it is encrypted.
