@@ -438,8 +438,10 @@ static bool check_peer_small_rdma(struct peer_test *test)
 		return true;
 	} else if (test->path->gid.roce_version) {
 		peer_report_failure(test, STEP_SMALL);
-		report_fix(report,
-			   "let UDP port 4791 through both hosts' and the switches' filters");
+		if (test->path->gid.roce_version == 2)
+			report_fix(
+				report,
+				"let UDP port 4791 through both hosts' and the switches' filters");
 		report_fix(report, "at both ends, check that the GIDs share a network: rmsg "
 				   "resolve --peer IP");
 	} else {

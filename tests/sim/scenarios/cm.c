@@ -289,6 +289,30 @@ TEST(a_lost_probe_says_nothing_of_tcp)
 	assert_int_equal(count_logged(&rig.client, "TCP"), 0);
 }
 
+static void assert_lost_probe_suspects(enum sim_model model, const char *words)
+{
+	add_adapters(model, model);
+	sim_network_set_mtu(rig.networks[0], 200);
+	start_both(CM, CM);
+	assert_fault(11 * SIM_S, RMSG_CAUSE_RDMA_BROKEN, words);
+	assert_int_equal(count_logged(&rig.client, "4791") > 0, model == SIM_MLX5);
+}
+
+TEST(a_lost_probe_on_roce_v2_blames_its_udp_port)
+{
+	assert_lost_probe_suspects(SIM_MLX5, "a filter on UDP port 4791");
+}
+
+TEST(a_lost_probe_on_roce_v1_blames_no_udp_port)
+{
+	assert_lost_probe_suspects(SIM_ROCE_V1, "GIDs on different networks");
+}
+
+TEST(a_lost_probe_on_iwarp_blames_no_udp_port)
+{
+	assert_lost_probe_suspects(SIM_IWARP, "Suspect a smaller MTU on the way");
+}
+
 TEST(a_bootstrap_listener_is_not_refused)
 {
 	add_adapters(SIM_MLX5, SIM_MLX5);

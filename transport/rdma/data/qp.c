@@ -37,16 +37,22 @@ bool rc_qp_is_confined(const struct rc_qp *qp)
 
 const char *rc_qp_describe_lost_probe(const struct rc_qp *qp, char text[LINK_DETAIL_MAX])
 {
+	static const char *const suspects_on[] = {
+		[GID_FABRIC_INFINIBAND] =
+			"ports on different fabrics, or partitions in which neither "
+			"is a full member",
+		[GID_FABRIC_ROCE_V1] = "a smaller MTU on the way, or GIDs on different networks",
+		[GID_FABRIC_ROCE_V2] =
+			"a smaller MTU on the way, a filter on UDP port 4791, or GIDs "
+			"on different networks",
+		[GID_FABRIC_IWARP] = "a smaller MTU on the way",
+	};
 	const struct gid_entry *entry = &qp->path.entry;
-	const char *suspects = "a smaller MTU on the way, a filter on UDP port 4791, or GIDs on "
-			       "different networks";
+	const char *suspects = suspects_on[entry->fabric];
 	char own[IP_TEXT_MAX];
 	char peer[IP_TEXT_MAX];
 
-	if (entry->fabric == GID_FABRIC_INFINIBAND)
-		suspects = "ports on different fabrics, or partitions in which neither is a full "
-			   "member";
-	else if (rc_qp_is_confined(qp))
+	if (rc_qp_is_confined(qp))
 		suspects = "the container: Soft-RoCE works only in the host's network namespace";
 	snprintf(text, LINK_DETAIL_MAX,
 		 "%s answers, but RDMA does not: a probe of %u bytes did not cross between %s "
