@@ -10,6 +10,7 @@
 #include "transport/rdma/connect/cm_dial.h"
 #include "transport/rdma/connect/cm_listen.h"
 #include "transport/rdma/connect/equals.h"
+#include "transport/rdma/data/reads.h"
 #include "transport/rdma/data/rendezvous.h"
 #include "transport/rdma/data/send.h"
 #include "transport/rdma/data/stall.h"

@@ -8,7 +8,7 @@
 #include "conf/option_names.h"
 #include "transport/rdma/data/credits.h"
 #include "transport/rdma/data/post.h"
-#include "transport/rdma/data/rendezvous.h"
+#include "transport/rdma/data/reads.h"
 #include "transport/rdma/data/send.h"
 #include "transport/rdma/data/teardown.h"
 

@@ -154,7 +154,7 @@ struct rc_receive {
 
 #define RC_WINDOWS ((size_t)WIRE_LANES * WIRE_EXTENTS_PER_LANE)
 
-/* rendezvous.c: one RDMA READ, which fetches part of a message. */
+/* reads.c: one RDMA READ, which fetches part of a message. */
 struct rc_read_request {
 	struct link_read *read;
 	/* The send buffer that receives the data if the destination is not registered, or NULL. */
@@ -164,7 +164,7 @@ struct rc_read_request {
 	uint32_t number;
 };
 
-/* rendezvous.c: the messages that this end is fetching from the peer. */
+/* reads.c: the messages that this end is fetching from the peer. */
 struct rc_reads {
 	struct cds_list_head waiting;
 	/* A ring of the READs in flight. */

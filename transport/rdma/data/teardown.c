@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "transport/rdma/data/credits.h"
+#include "transport/rdma/data/reads.h"
 #include "transport/rdma/data/rendezvous.h"
 #include "transport/rdma/data/send.h"
 
