@@ -24,10 +24,13 @@
 #define SHORT_SWEEP_STRIDE 5
 
 static const char usage[] = "usage: rmsg-sim [-v] seeds|replicas|crowd FIRST [COUNT]\n"
+			    "       rmsg-sim [-v] -f FAULT seeds FIRST [COUNT]\n"
 			    "       rmsg-sim [-v] sweep [VARIANT [POINT]]\n"
 			    "       rmsg-sim [-v] short-sweep\n"
 			    "       rmsg-sim [-v] scale PEERS\n"
-			    "  -v  show the library's log and every action, on the virtual clock\n";
+			    "  -v  show the library's log and every action, on the virtual clock\n"
+			    "  -f  inject only this frame fault, such as 'short READ' or 'none',\n"
+			    "      and flip no bits\n";
 
 static const struct seeded_kind {
 	const char *command;
@@ -51,6 +54,8 @@ static struct progress {
 
 struct totals *totals;
 static bool verbose;
+/* The argument of -f, or NULL. */
+static const char *fault_name;
 static uint64_t stride = 1;
 
 static void run_seed(uint64_t seed)
@@ -106,8 +111,11 @@ static unsigned int run_series(const char *program)
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
 	while (failures < FAILURES_MAX && progress->current < progress->end && !child_succeeds()) {
 		failures++;
-		fprintf(stderr, "  replay: %s -v %s %" PRIu64, program,
-			kind ? kind->command : "sweep", progress->current++);
+		fprintf(stderr, "  replay: %s -v", program);
+		if (fault_name)
+			fprintf(stderr, " -f '%s'", fault_name);
+		fprintf(stderr, " %s %" PRIu64, kind ? kind->command : "sweep",
+			progress->current++);
 		if (!kind)
 			fprintf(stderr, " %" PRIu64, progress->point);
 		fputc('\n', stderr);
@@ -154,6 +162,33 @@ static uint64_t parse_number(const char *text, uint64_t low, uint64_t high)
 	return value;
 }
 
+static enum sim_frame_fault parse_fault(const char *name)
+{
+	for (enum sim_frame_fault fault = SIM_NO_FRAME_FAULT; fault < SIM_FRAME_FAULTS; fault++)
+		if (!strcmp(name, sim_frame_fault_name(fault)))
+			return fault;
+	usage_error("not a frame fault that the totals of a run list: ", name);
+}
+
+/* Returns the index of the command in `argv`. */
+static int parse_options(int argc, char **argv)
+{
+	int first = 1;
+
+	verbose = first < argc && !strcmp(argv[first], "-v");
+	first += verbose;
+	if (first + 1 < argc && !strcmp(argv[first], "-f")) {
+		fault_name = argv[first + 1];
+		seeded_limit_faults(parse_fault(fault_name));
+		first += 2;
+	}
+	if (first == argc)
+		usage_error("no command", "");
+	if (fault_name && strcmp(argv[first], "seeds") != 0)
+		usage_error("-f does not apply to the command ", argv[first]);
+	return first;
+}
+
 /*
  * Returns whether the arguments name a single run, which stays in this process so that a debugger
  * can stop in it.
@@ -181,15 +216,12 @@ static bool parse_command(const char *command, int count, char **words)
 
 int main(int argc, char **argv)
 {
-	int first = argc > 1 && !strcmp(argv[1], "-v") ? 2 : 1;
+	int first = parse_options(argc, argv);
 
-	if (argc <= first)
-		usage_error("no command", "");
 	progress = mmap(NULL, sizeof(*progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
 			-1, 0);
 	check_that(progress != MAP_FAILED, "mmap: %s", strerror(errno));
 	totals = &progress->totals;
-	verbose = first == 2;
 	sim_set_tracing(verbose);
 	/*
 	 * Without these, each run would return its memory to the kernel and the next would fault it

@@ -380,6 +380,9 @@ bool credits_all_released(const struct daemon *daemon);
 /* plan.c */
 void plan_random_cluster(void);
 
+/* seeded.c: from now on, random runs inject no other frame fault, and flip no bits. */
+void seeded_limit_faults(enum sim_frame_fault fault);
+
 /* The kinds of run. The first three return a digest of the run, to check that a seed replays. */
 uint64_t seeded_run(uint64_t seed);
 uint64_t replicas_run(uint64_t seed);

@@ -6,6 +6,14 @@
 #define ACTIONS_MAX 150
 #define ACTIONS_TIME_LIMIT (15 * SIM_S)
 
+/* SIM_FRAME_FAULTS allows every frame fault, and flipped bits too. */
+static enum sim_frame_fault only_fault = SIM_FRAME_FAULTS;
+
+void seeded_limit_faults(enum sim_frame_fault fault)
+{
+	only_fault = fault;
+}
+
 static struct node *any_node(void)
 {
 	return &run.nodes[sim_between(0, run.node_count - 1)];
@@ -276,7 +284,8 @@ static void delay_path(struct sim_host *from, struct sim_host *to)
 
 static void corrupt_path(struct sim_host *from, struct sim_host *to)
 {
-	if (run.checksums || run.security == RMSG_SECURITY_ENCRYPTED)
+	if (only_fault == SIM_FRAME_FAULTS &&
+	    (run.checksums || run.security == RMSG_SECURITY_ENCRYPTED))
 		sim_corrupt(from, to, any_traffic());
 }
 
@@ -290,6 +299,8 @@ static void inject_frame_fault(void)
 
 	if (run.registers && sim_one_in(3))
 		fault = SIM_SHORT_READ;
+	if (only_fault != SIM_FRAME_FAULTS)
+		fault = only_fault;
 	if (fault == SIM_STALE_BYTES && !run.checksums)
 		return;
 	sim_frame_fault(from->machine->host, to->machine->host, fault);
