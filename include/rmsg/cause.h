@@ -87,7 +87,7 @@ enum rmsg_cause {
 	 *   - The message was a reply, and the peer dropped it because the request had already
 	 *     ended. The session continues. A reply that was delivered can also complete with this
 	 *     cause. That can happen if it was sent between two dropped replies, or if it was sent
-	 *     before a dropped reply and the link then failed.
+	 *     before a dropped reply and the link then failed or was replaced.
 	 */
 	RMSG_CAUSE_UNCLAIMED = 22,
 	/*

@@ -80,6 +80,8 @@ void session_join(struct session *session, const struct wire_hello *hello)
 		/* The old link may have delivered more since our hello was written. */
 		if (session->in[lane].delivered)
 			session->ack_due |= lane_bit(lane);
+		/* Any of the ranges that were reported on the old link may have been lost. */
+		session->in[lane].discard_start = 0;
 		if (session->in[lane].discard_end)
 			session->discard_due |= lane_bit(lane);
 		if (session->in[lane].debt)

@@ -227,7 +227,10 @@ static void run_until_idle(struct end *a)
 	} while (send_frame(a) || send_frame(a->peer) || take_frame(a) || take_frame(a->peer));
 }
 
-/* The old link may go on delivering to the dialer after its hello has been written. */
+/*
+ * The old link may go on delivering to the dialer after its hello has been written. What the dialer
+ * sends in answer is lost.
+ */
 static void replace_link(struct end *dialer, size_t late_frames)
 {
 	struct end *listener = dialer->peer;
@@ -235,8 +238,11 @@ static void replace_link(struct end *dialer, size_t late_frames)
 	struct wire_hello welcome = { .nonce = listener->session.cookie, .checks = WIRE_CHECK_ALL };
 
 	session_hello(&dialer->session, &hello);
-	while (late_frames--)
+	while (late_frames--) {
 		take_frame(dialer);
+		catch_up(dialer);
+		send_frame(dialer);
+	}
 	dialer->count = listener->count = 0;
 	assert_int_equal(session_classify_hello(&listener->session, &hello), SESSION_JOIN);
 	assert_true(session_can_join(&listener->session, &hello));
@@ -575,6 +581,21 @@ TEST(only_the_dropped_reply_goes_unacknowledged)
 		queue_as(a, 1, 10, WIRE_REPLY);
 	run_until_idle(a);
 	assert_true(a->outcomes[RMSG_ACKNOWLEDGED] == 9 && a->outcomes[RMSG_OUTCOME_UNKNOWN] == 1);
+}
+
+TEST(replies_dropped_during_a_migration_go_unacknowledged)
+{
+	struct end *a = *state;
+
+	run_until_idle(a);
+	a->peer->drops_every = 1;
+	for (int i = 0; i < 3; i++) {
+		queue_as(a, 1, 10, WIRE_REPLY);
+		assert_true(send_frame(a));
+	}
+	replace_link(a->peer, 3);
+	run_until_idle(a);
+	assert_int_equal(a->outcomes[RMSG_OUTCOME_UNKNOWN], 3);
 }
 
 /* The send's iovecs are replaced by one, while the cursor is within the last of them. */
