@@ -111,6 +111,68 @@ TEST(destroy_drains_the_callers_loop)
 	rmsg_connection_release(connection);
 }
 
+struct late_server {
+	sem_t client_is_gone;
+	enum rmsg_cause cause;
+};
+
+static void answer_when_the_client_is_gone(void *arg, struct rmsg_connection *connection,
+					   const struct rmsg_message *message)
+{
+	static const uint8_t data[16 << 10];
+	struct rmsg_outgoing out = { .size = sizeof(out), .data = data, .data_len = sizeof(data) };
+	struct late_server *server = arg;
+
+	(void)message;
+	sem_post(&called);
+	sem_wait(&server->client_is_gone);
+	/* The initial windows of all priorities together hold more than one write. */
+	for (out.priority = RMSG_PRIORITY_LOW; out.priority <= RMSG_PRIORITY_HIGHEST;
+	     out.priority++)
+		for (int i = 0; i < 3; i++)
+			rmsg_send(connection, &out);
+}
+
+static void note_close(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause)
+{
+	(void)connection;
+	((struct late_server *)arg)->cause = cause;
+	sem_post(&called);
+}
+
+/* The server's first write draws a TCP reset, so its second fails with the goodbye still unread. */
+TEST(a_goodbye_is_read_although_a_write_has_failed)
+{
+	const struct rmsg_dispatcher dispatcher = { .size = sizeof(dispatcher),
+						    .message = answer_when_the_client_is_gone,
+						    .closed = note_close };
+	struct rmsg_context *other =
+		test_context_start(test_conf(NULL, TCP_ONLY), (struct rmsg_context_attr){ 0 });
+	struct late_server server = { .cause = RMSG_CAUSE_NONE };
+	struct rmsg_messenger *listener, *dialer;
+	struct rmsg_connection *connection;
+
+	sem_init(&server.client_is_gone, 0, 0);
+	assert_int_equal(rmsg_context_start(context, NULL), 0);
+	listener = test_messenger_start(
+		context, (struct messenger_spec){ .name = "osd.1",
+						  .dispatcher = &dispatcher,
+						  .arg = &server,
+						  .policy = RMSG_POLICY_STATEFUL_SERVER,
+						  .binds = "127.0.23.2" });
+	dialer = test_messenger_start(
+		other, (struct messenger_spec){ .name = "client.a",
+						.policy = RMSG_POLICY_LOSSLESS_CLIENT });
+	connection = test_connect(dialer, "osd.1", rmsg_messenger_addresses(listener));
+	assert_int_equal(rmsg_send(connection, &empty), 0);
+	assert_true(was_called());
+	rmsg_connection_release(connection);
+	assert_int_equal(rmsg_context_destroy(other), 0);
+	sem_post(&server.client_is_gone);
+	assert_true(was_called());
+	assert_int_equal(server.cause, RMSG_CAUSE_PEER_CLOSED);
+}
+
 TEST(destroy_from_a_callback)
 {
 	struct rmsg_connection *connection = start_and_connect();

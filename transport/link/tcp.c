@@ -254,12 +254,16 @@ static void tcp_receive(struct rmsg_link *link)
 
 /* Sending. */
 
+/*
+ * The end of the connection is left for the next read to report. That read first delivers what the
+ * peer sent before it closed, such as its last acks and its goodbye.
+ */
 static size_t tcp_send_some(struct rmsg_link *link, const struct iovec *iov, size_t count)
 {
 	ssize_t sent = count == 1 ? platform_send(link->fd, iov->iov_base, iov->iov_len) :
 				    platform_send_iov(link->fd, iov, count);
 
-	if (sent < 0 && sent != -EAGAIN)
+	if (sent < 0 && sent != -EAGAIN && sent != -EPIPE && sent != -ECONNRESET)
 		link_fail_errno(link, RMSG_CAUSE_LINK_FAILED, "sending", (int)sent);
 	return sent < 0 ? 0 : (size_t)sent;
 }
