@@ -206,7 +206,7 @@ struct rmsg_dispatcher {
 	void (*refused)(void *arg, struct rmsg_connection *connection);
 	/*
 	 * Reports that the session has ended although this end did not close it. All sends of the
-	 * session have completed before this call. If the session never had a link, its sends
+	 * session have completed before this call. If a lossy session never had a link, its sends
 	 * complete but `reset` is not called.
 	 */
 	void (*reset)(void *arg, struct rmsg_connection *connection, enum rmsg_cause cause);

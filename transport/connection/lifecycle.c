@@ -199,14 +199,16 @@ static void lifecycle_reconnect(struct rmsg_connection *connection)
  */
 static void lifecycle_lose_session(struct rmsg_connection *connection, enum rmsg_cause cause)
 {
-	bool was_established = connection->session.peer_cookie;
+	/* Even if the session never had a link, its sends are missing before those of the next. */
+	bool reports = connection->session.peer_cookie ||
+		       (connection_is_lossless(connection) && connection->key.role != ROLE_SERVER);
 	bool closes = connection->key.role == ROLE_SERVER || connection->evict.displaced;
 
 	if (closes)
 		atomic_fetch_or(&connection->flags, FLAG_CLOSING);
 	lifecycle_end_session(connection, cause);
 	report_state(connection);
-	if (was_established)
+	if (reports)
 		report_reset(connection, cause);
 	if (closes)
 		lifecycle_close(connection, cause);

@@ -133,6 +133,20 @@ SCENARIO(lossy_sends_do_not_wait_for_long)
 	check_equal(client->resets + client->closes, 0);
 }
 
+/* Without `reset`, a sender with no `sent` callback would not know that its messages have a gap. */
+SCENARIO(a_lossless_session_that_never_had_a_link_ends_with_a_reset)
+{
+	const struct node *server = stopped_server(LOSSLESS);
+	struct node *client = start_client(LOSSLESS, "ms_session_timeout=60 ms_max_backoff=10");
+	struct stream *out = stream_to(client, server);
+
+	stream_send(out, 3, 100);
+	await_timeout(60 * SECONDS, out->completed == 3);
+	check(out->never_sent == 3 && out->cause == RMSG_CAUSE_EXPIRED);
+	await(client->resets);
+	check_equal(client->reset_cause, RMSG_CAUSE_EXPIRED);
+}
+
 /* The backoff is so long that the duration of an attempt is negligible. */
 SCENARIO(backoff_doubles_to_its_limit)
 {
