@@ -98,3 +98,24 @@ TEST(goodbyes_that_cross_end_at_once)
 	for (size_t i = 0; i < ARRAY_SIZE(ends); i++)
 		assert_int_equal(counter_of(ends[i], "rdma_qps"), 0);
 }
+
+/* A later post would leave a gap, which the peer would report as a fault of the device. */
+TEST(nothing_is_posted_after_a_failed_post)
+{
+	const char *options = RDMA_ONLY "ms_async_rdma_send_queue_len=256 "
+					"ms_async_rdma_buffer_size=4K ms_async_rdma_cm=true";
+
+	add_adapters(SIM_MLX5, SIM_MLX5);
+	start_both(options, options);
+	assert_rdma_within(PAUSE_MAX, 0);
+	/* Between the failures, a burst earns enough credits for several posts in one flush. */
+	for (uint32_t nth = 1; nth <= 16; nth++) {
+		send_burst();
+		sim_run_for(100 * SIM_MS);
+		sim_process_fail_nth(rig.client.process, SIM_CALL_VERBS, nth);
+		send_burst();
+		assert_flows_within(5 * SIM_S);
+	}
+	assert_true(count_logged(&rig.client, "posting a send") > 0);
+	assert_int_equal(counter_of(&rig.server, "crc_errors"), 0);
+}

@@ -147,8 +147,11 @@ static void send_post_batch(struct rc_qp *qp)
 	}
 	poller->batched = 0;
 	code = rc_post_sends(qp, poller->requests);
-	if (unlikely(code))
+	if (unlikely(code)) {
 		link_fail_errno(qp->link, RMSG_CAUSE_LINK_FAILED, "posting a send", code);
+		/* This ends the flush, whose next send would reach the peer after a gap. */
+		qp->send.credits = 0;
+	}
 	/* The provider has copied the inline sends, so their buffers are free already. */
 	for (uint32_t i = 0; i < count; i++) {
 		uint32_t slot = (first + i) & (poller->send_queue_len - 1);
