@@ -328,6 +328,19 @@ TEST(credits_grow_on_a_long_path_and_shrink_afterwards)
 	assert_credits_follow_demand(SIM_NO_SRQ);
 }
 
+TEST(a_light_bursty_load_keeps_its_credits)
+{
+	struct rig rig;
+
+	rig_begin(&rig, &(struct rig_plan){ SIM_MLX5, 1 });
+	for (int second = 0; second < 10; second++) {
+		run_traffic(&rig, 6000, 40, 6, false);
+		sim_run_for(SIM_S - 100 * SIM_MS);
+		assert_in_range(test_counter(rig.peer_context, "rdma_credits_committed"), 48, 128);
+	}
+	rig_end(&rig);
+}
+
 static bool urgent_arrived(void *arg)
 {
 	return ((const struct rig *)arg)->urgent_delivered;

@@ -3,6 +3,12 @@
 #include "transport/rdma/data/poller.h"
 #include "transport/rdma/data/srq.h"
 
+/*
+ * A QP's credits grow by this factor, and are recalled when it uses fewer than it had before the
+ * last step. A link with a light, bursty load would otherwise earn and lose them in every sweep.
+ */
+#define GROWTH 4
+
 static bool credits_has_extra(const struct rc_qp *qp)
 {
 	return qp->receive.committed > RC_MIN_CREDITS;
@@ -137,7 +143,7 @@ void rc_credits_add_extra(struct rc_qp *qp)
 	struct rc_receive *receive = &qp->receive;
 	struct rc_cq *cq = qp->cq;
 	int code = 0;
-	uint32_t target = MIN(4 * receive->target, cq->poller->send_queue_len);
+	uint32_t target = MIN(GROWTH * receive->target, cq->poller->send_queue_len);
 
 	if (qp->state != RC_QP_OPEN || cq->retiring || receive->recalled_at)
 		return;
@@ -191,7 +197,7 @@ static void credits_sweep_qp(struct rc_qp *qp, bool all)
 				  "the peer did not return %u extra credits within "
 				  "ms_keepalive_timeout",
 				  receive->committed - RC_MIN_CREDITS);
-	} else if (all || receive->sends_since_sweep < receive->committed) {
+	} else if (all || receive->sends_since_sweep < receive->committed / GROWTH) {
 		credits_recall(qp);
 	} else if (receive->target > credits_fair_share(qp)) {
 		credits_set_target(qp, credits_fair_share(qp));
