@@ -13,7 +13,8 @@ void keepalive_watch(struct keepalive *keepalive, struct loop *loop)
 
 /*
  * Silence is unexpected if the peer owes an answer, or if it ends a stream of messages. In the
- * second case the peer may have more to send, and no way to say that its packets are lost.
+ * second case the peer may have more to send, and no way to say that its packets are lost. Only the
+ * end that dialed needs to know that, because only that end can replace the link.
  */
 static void keepalive_on_silence(struct timer *timer)
 {
@@ -24,7 +25,8 @@ static void keepalive_on_silence(struct timer *timer)
 	uint64_t now = loop_now(connection->loop);
 
 	keepalive->busy |= now - keepalive->last_message < SILENCE_LIMIT / 2;
-	keepalive->unwatched = !keepalive->busy && !keepalive->liveness.asked &&
+	keepalive->unwatched = !(keepalive->busy && connection->active->dialed) &&
+			       !keepalive->liveness.asked &&
 			       !send_queue_bytes(&connection->sends) &&
 			       !requests_are_waiting(&connection->requests);
 	if (keepalive->unwatched)

@@ -196,6 +196,21 @@ TEST(tcp_takes_over_a_stream_from_the_listener_under_rdma_cm)
 	assert_int_equal(rig.client.received, rig.server.sent);
 }
 
+TEST(only_the_dialer_checks_the_path_when_a_stream_ends)
+{
+	uint64_t from_client, from_server;
+
+	add_adapters(SIM_MLX5, SIM_MLX5);
+	start_both(RDMA_ONLY, RDMA_ONLY);
+	stream_for(1200 * SIM_MS);
+	sim_run_for(50 * SIM_MS);
+	from_client = counter_of(&rig.client, "rdma_frames_sent");
+	from_server = counter_of(&rig.server, "rdma_frames_sent");
+	sim_run_for(600 * SIM_MS);
+	assert_int_equal(counter_of(&rig.client, "rdma_frames_sent") - from_client, 1);
+	assert_int_equal(counter_of(&rig.server, "rdma_frames_sent") - from_server, 0);
+}
+
 /* The peer's adapter still acknowledges, so a new link would only add to the peer's load. */
 TEST(a_busy_peer_is_not_taken_for_an_outage)
 {
