@@ -144,7 +144,7 @@ TEST(many_regions_in_flight_are_not_copied_and_are_then_unpinned)
 		most = MAX(most, pinned_bytes(&rig));
 	assert_in_range(copied_bytes(&rig), 1, REGIONS * KIB);
 	assert_in_range(most, REGIONS * SIZE, idle + (2 * REGIONS + 1) * SIZE);
-	sim_run_for(5 * SIM_S);
+	sim_run_for(21 * SIM_S);
 	assert_in_range(pinned_bytes(&rig), 1, idle + MIB);
 	rig_end(&rig);
 }

@@ -3,7 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SWEEP_INTERVAL (2 * SECONDS)
+/*
+ * A new buffer costs page faults and a registration, which is several times the cost of filling it.
+ * The cache therefore outlasts the gaps of an uneven load, such as that of an OSD between the
+ * writes for which it is the primary.
+ */
+#define SWEEP_INTERVAL (10 * SECONDS)
 #define HUGE_PAGE ((size_t)2 << 20)
 /* The range of the cache's limit, if ms_async_rdma_memory_limit is 0. */
 #define CACHE_BYTES_MIN (UINT64_C(16) << 20)
