@@ -139,6 +139,13 @@ assert_python_client_is_carried() {
 	assert_holds python.out '"quorum": ?\[[[:space:]]*0,[[:space:]]*1,[[:space:]]*2' '3 osds: 3 up'
 }
 
+# assert_keepalives NAME INTERVAL TIMEOUT
+assert_keepalives() {
+	layer_ask "$1" config show
+	assert_equal "the keepalive interval and timeout of $1" \
+		"$(jq -r '.ms_keepalive_interval + " " + .ms_keepalive_timeout' <<<"$reply")" "$2 $3"
+}
+
 # The cluster also has a separate cluster network, and uses Ceph's secure mode.
 test_three_monitors() {
 	local name
@@ -146,8 +153,10 @@ test_three_monitors() {
 	ceph_mon_addresses=("$ceph_net".{1..3}) ceph_cluster_addresses=("$ceph_net".{20..22})
 	ceph_conf+=(ms_{,mon_}{cluster,service,client}_mode\ =\ secure "debug_ms = 1")
 	# A monitor that starts late misses the first election, which then waits for this time.
-	ceph_conf+=("mon_election_timeout = 2")
+	ceph_conf+=("mon_election_timeout = 2" "[osd.1]" "rmsg_ms_keepalive_timeout = 5")
 	ceph_up
+	assert_keepalives osd.0 6 10
+	assert_keepalives osd.1 1 5
 	await $CEPH_WAIT_MS ceph_logged 1 'mons a,b,c in quorum'
 	assert_carries_an_image image
 	assert_holds osd.0.log 'conn\([^)]* secure :'

@@ -105,13 +105,33 @@ static const struct rmsg_option_table layer_table = {
 };
 
 /* A value from ms_profile also counts as the operator's choice. */
-static int layer_config_set_default(struct rmsg_conf *conf, const char *option, const char *value,
-				    struct rmsg_error *error)
+static bool layer_config_is_chosen(const struct rmsg_conf *conf, const char *option)
 {
 	struct rmsg_conf_origin origin = { .size = sizeof(origin) };
 
 	rmsg_conf_get_origin(conf, option, &origin);
-	return origin.source == RMSG_CONF_DEFAULT ? rmsg_conf_set(conf, option, value, error) : 0;
+	return origin.source != RMSG_CONF_DEFAULT;
+}
+
+static int layer_config_set_default(struct rmsg_conf *conf, const char *option, const char *value,
+				    struct rmsg_error *error)
+{
+	return layer_config_is_chosen(conf, option) ? 0 : rmsg_conf_set(conf, option, value, error);
+}
+
+/*
+ * OSDs ping each other within every 6 s, so more frequent keepalives would only add to the cost of
+ * each idle connection. If the operator chooses either option, the other one follows from it.
+ */
+static int layer_config_set_keepalives(struct rmsg_conf *conf, struct rmsg_error *error)
+{
+	int err;
+
+	if (layer_config_is_chosen(conf, OPT_ms_keepalive_interval) ||
+	    layer_config_is_chosen(conf, OPT_ms_keepalive_timeout))
+		return 0;
+	err = rmsg_conf_set(conf, OPT_ms_keepalive_timeout, "10", error);
+	return err ? err : rmsg_conf_set(conf, OPT_ms_keepalive_interval, "6", error);
 }
 
 /*
@@ -151,6 +171,8 @@ int layer_config_load(const char *entity, const char *const *args, struct rmsg_c
 					       layer_defaults[i].value, error);
 	if (!err)
 		err = layer_config_set_session_timeout(*conf, error);
+	if (!err)
+		err = layer_config_set_keepalives(*conf, error);
 	if (!err)
 		err = layer_config_set_role_defaults(*conf, error);
 	if (err) {
