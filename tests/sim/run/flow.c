@@ -56,9 +56,10 @@ bool flow_has_debt(const struct handle *handle, unsigned int lane)
 	return handle->connection->session.in[lane].debt;
 }
 
+/* A grant changes what senders see only when the callbacks for its frame have returned. */
 bool flow_owes(const struct handle *handle, unsigned int lane)
 {
-	return handle->connection->session.out[lane].debt;
+	return handle->connection->sends.room.debt[send_account(lane, 0)];
 }
 
 /* With a throttle this small, the messages of a paused connection may be too large to park. */
@@ -101,6 +102,19 @@ static void check_nothing_is_resent(struct handle *handle)
 	handle->generation = session->open_generation;
 }
 
+static void check_senders_see_the_debts(const struct handle *handle)
+{
+	const struct session *session = &handle->connection->session;
+
+	/* A frame that failed its link was read only in part, and the link is dropped next. */
+	if (handle->connection->active && handle->connection->active->link.ended)
+		return;
+	for (unsigned int lane = 0; lane < LANES; lane++)
+		check_that(flow_owes(handle, lane) ==
+				   (session->peer_drain || session->out[lane].debt),
+			   "the senders of c%u see an old debt on lane %u", handle->id, lane);
+}
+
 void flow_check(void)
 {
 	struct handle *handle;
@@ -109,6 +123,8 @@ void flow_check(void)
 		if (run.nodes[i].daemon)
 			check_daemon_memory(run.nodes[i].daemon);
 	cds_list_for_each_entry(handle, &run.handles, in_run)
-		if (!handle->closed)
+		if (!handle->closed) {
 			check_nothing_is_resent(handle);
+			check_senders_see_the_debts(handle);
+		}
 }
