@@ -108,7 +108,7 @@ static int auth_refuse_request(const struct rmsg_conf *conf, const char *option,
 	return error_set(error, -EINVAL,
 			 "%s%s asks for authentication, but no key is set (rmsg has no cephx, "
 			 "and reads no keyring); " MAKE_A_KEY
-			 ", or to let anyone in, set " REQUIRED_OPTIONS
+			 ". To let anyone in instead, set " REQUIRED_OPTIONS
 			 " to none, and auth_supported too if it is set",
 			 conf_cite(conf, option, &cited),
 			 auth_is_misspelt_none(rmsg_conf_get(conf, option)) ?
@@ -128,7 +128,8 @@ static int auth_refuse_listener(const struct rmsg_conf *conf, const char *listen
 	error_write(error,
 		    "cannot listen on %s: no key is set, so only loopback, such as "
 		    "public_addr = 127.0.0.1, is allowed; " MAKE_A_KEY
-		    ", or to let anyone in, set " REQUIRED_OPTIONS " (or auth_supported) to none",
+		    ". To let anyone in instead, set " REQUIRED_OPTIONS
+		    " (or auth_supported) to none",
 		    listener);
 	if (count == 1)
 		error_append(error, ", of which %s is still missing", missing[0]);

@@ -148,7 +148,7 @@ test_no_server() {
 	serve
 	stop server
 	run 1 pingpong "$address" --ms_connection_ready_timeout 0.5 --json
-	assert_err_has "no answer from $address for 0.5 s: "
+	assert_err_has "no link to $address for 0.5 s: "
 	assert_out_json '.sent == 0 and (.error | test("refused"; "i"))'
 }
 

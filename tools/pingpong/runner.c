@@ -67,8 +67,8 @@ static double runner_check_progress(struct runner *runner)
 		left += WATCH_SECONDS;
 	if (left <= 0)
 		snprintf(runner->result.error, sizeof(runner->result.error), "%s %s for %g s%s%s",
-			 progress ? "no progress with" : "no answer from", runner->plan->address,
-			 limit, status.last_error[0] ? ": " : "", status.last_error);
+			 progress ? "no progress with" : "no link to", runner->plan->address, limit,
+			 status.last_error[0] ? ": " : "", status.last_error);
 	return left;
 }
 

@@ -114,7 +114,7 @@ case_documented_checks_fail_without_rdma() {
 
 	block_rdma
 	expect_status 1 client "${client[@]}" "${soon[@]}"
-	assert_holds client.err 'no answer from'
+	assert_holds client.err 'no link to'
 	expect_status 1 doctor "${doctor[@]}"
 	assert_check peer_small_rdma fail 'UDP port 4791'
 	expect_status 0 client "${client[@]}" --require-rdma=false
