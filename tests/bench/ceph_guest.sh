@@ -14,7 +14,7 @@ BUILD=$1
 # shellcheck source=tests/ceph/faults.sh
 . "$LAB/../ceph/faults.sh"
 
-declare -A seconds_of=([4096]=2 [65536]=2 [4194304]=7)
+declare -A seconds_of=([4096]=2 [65536]=2 [4194304]=12)
 declare -A warm_up_of=([4096]=1 [65536]=1 [4194304]=3)
 more_conf=$3
 
@@ -54,7 +54,10 @@ steady_write_times() {
 time_writes() {
 	local device packets=0
 	mark_counters
-	ceph_run "$1" rados -p rbd bench "${seconds_of[$2]}" write -b "$2" -t 1 --no-cleanup
+	ceph_spawn "$1" rados -p rbd bench "${seconds_of[$2]}" write -b "$2" -t 1 --no-cleanup
+	# Polling for the end of the run would add this script's instructions to each write.
+	nap $((1000 * seconds_of[$2]))
+	ceph_finish "$1"
 	for device in rxe{0..3}; do
 		counter "$device" rcvd_pkts
 		packets=$((packets + value))
