@@ -29,6 +29,8 @@ struct tcp_link {
 	struct wire_record fragment;
 	size_t placed;
 	struct tcp_leftover unsent;
+	/* A write has found a TCP reset. The kernel reports that once, and then an orderly end. */
+	bool was_reset;
 };
 
 static void tcp_on_ready(void *arg, unsigned int events);
@@ -223,6 +225,8 @@ static bool tcp_read(struct rmsg_link *link)
 			      platform_receive(link->fd, input.iov_base, input.iov_len);
 	size_t placed;
 
+	if (!got && tcp->was_reset)
+		got = -ECONNRESET;
 	if (got <= 0) {
 		if (!got)
 			link_fail_closed(link, "the peer closed its socket");
@@ -263,7 +267,9 @@ static size_t tcp_send_some(struct rmsg_link *link, const struct iovec *iov, siz
 	ssize_t sent = count == 1 ? platform_send(link->fd, iov->iov_base, iov->iov_len) :
 				    platform_send_iov(link->fd, iov, count);
 
-	if (sent < 0 && sent != -EAGAIN && sent != -EPIPE && sent != -ECONNRESET)
+	if (sent == -ECONNRESET)
+		((struct tcp_link *)link->state)->was_reset = true;
+	else if (sent < 0 && sent != -EAGAIN && sent != -EPIPE)
 		link_fail_errno(link, RMSG_CAUSE_LINK_FAILED, "sending", (int)sent);
 	return sent < 0 ? 0 : (size_t)sent;
 }

@@ -23,6 +23,30 @@ TEST(a_fresh_syn_finds_a_path_that_has_returned)
 	assert_true(sim_run_until(is_open, &rig.client, SIM_S));
 }
 
+static void cut_and_send(void *arg, struct rmsg_connection *connection)
+{
+	const struct rmsg_outgoing message = { .size = sizeof(message), .tid = ++rig.client.sent };
+
+	(void)arg;
+	/* A new link would clear the status. */
+	sim_block(rig.client.host, rig.server.host, SIM_ALL);
+	sim_cut(rig.client.host, rig.server.host, SIM_ALL);
+	assert_int_equal(rmsg_send(connection, &message), 0);
+}
+
+TEST(a_reset_that_a_write_finds_is_not_taken_for_an_orderly_close)
+{
+	add_adapters(SIM_NO_RDMA, SIM_NO_RDMA);
+	start_both(TCP_ONLY, TCP_ONLY);
+	assert_flows_within(SIM_S);
+	sim_enter(rig.client.process);
+	assert_int_equal(rmsg_connection_call(rig.client.connection, cut_and_send, NULL), 0);
+	sim_leave();
+	sim_run_for(SIM_MS);
+	assert_int_equal(counter_of(&rig.client, "link_faults"), 1);
+	assert_false(end_status(&rig.client)->link_closed_by_peer);
+}
+
 static bool has_more_dial_faults(void *arg)
 {
 	return counter_of(&rig.client, "dial_faults") > *(uint64_t *)arg;

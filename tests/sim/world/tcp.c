@@ -470,6 +470,11 @@ ssize_t platform_send(int fd, const void *bytes, size_t len)
 	struct iovec sent[2];
 	size_t replaced;
 
+	/* As in Linux, only the first call reports a reset. Receives then report an orderly end. */
+	if (socket->error == ECONNRESET) {
+		socket->error = EPIPE;
+		return -ECONNRESET;
+	}
 	if (socket->error)
 		return -socket->error;
 	if (socket->connecting || socket->out.len >= socket->window)
@@ -493,7 +498,7 @@ ssize_t platform_receive(int fd, void *bytes, size_t len)
 
 	if (!len)
 		fatal("a receive of 0 bytes would look like the end of the stream");
-	if (!socket->in.len && socket->fin_received)
+	if (!socket->in.len && (socket->fin_received || socket->error == EPIPE))
 		return 0;
 	if (!socket->in.len)
 		return socket->error ? -socket->error : -EAGAIN;
