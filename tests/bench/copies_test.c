@@ -144,7 +144,7 @@ TEST(many_regions_in_flight_are_not_copied_and_are_then_unpinned)
 		most = MAX(most, pinned_bytes(&rig));
 	assert_in_range(copied_bytes(&rig), 1, REGIONS * KIB);
 	assert_in_range(most, REGIONS * SIZE, idle + (2 * REGIONS + 1) * SIZE);
-	sim_run_for(21 * SIM_S);
+	sim_run_for(13 * SIM_S);
 	assert_in_range(pinned_bytes(&rig), 1, idle + MIB);
 	rig_end(&rig);
 }
@@ -182,6 +182,30 @@ TEST(regions_and_rings_leave_a_quarter_of_the_memlock_for_new_links)
 		most = MAX(most, sim_process_pinned(rig.hub));
 	assert_int_equal(rig.delivered, REGIONS);
 	assert_in_range(most, 32 * MIB, 48 * MIB);
+	rig_end(&rig);
+}
+
+/* Returns how many of the message's bytes the peer could not read into their final buffer. */
+static uint64_t bytes_bounced_for(struct rig *rig, size_t len)
+{
+	uint64_t before = test_counter(rig->peer_context, "rdma_bytes_bounced");
+
+	send_one(rig, (struct rmsg_outgoing){ .data = memory, .data_len = len });
+	rig_finish(rig);
+	return test_counter(rig->peer_context, "rdma_bytes_bounced") - before;
+}
+
+TEST(a_cached_buffer_stays_registered_until_another_needs_its_room)
+{
+	struct rig rig;
+
+	rig_begin(&rig, &(struct rig_plan){ SIM_MLX5, 1, .memlock = 8 * MIB });
+	assert_int_equal(bytes_bounced_for(&rig, SIZE), 0);
+	sim_run_for(7 * SIM_S);
+	assert_true(test_counter(rig.peer_context, "rdma_pinned_bytes") > SIZE);
+	assert_int_equal(bytes_bounced_for(&rig, 3 * MIB), 3 * MIB);
+	sim_run_for(4 * SIM_S);
+	assert_int_equal(bytes_bounced_for(&rig, 3 * MIB), 0);
 	rig_end(&rig);
 }
 

@@ -3,12 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define SWEEP_INTERVAL (2 * SECONDS)
 /*
  * A new buffer costs page faults and a registration, which is several times the cost of filling it.
- * The cache therefore outlasts the gaps of an uneven load, such as that of an OSD between the
- * writes for which it is the primary.
+ * Unless room is short, a cached buffer therefore outlasts the gaps of an uneven load, such as that
+ * of an OSD between the writes for which it is the primary.
  */
-#define SWEEP_INTERVAL (10 * SECONDS)
+#define IDLE_SWEEPS_MAX 5
 #define HUGE_PAGE ((size_t)2 << 20)
 /* The range of the cache's limit, if ms_async_rdma_memory_limit is 0. */
 #define CACHE_BYTES_MIN (UINT64_C(16) << 20)
@@ -168,14 +169,15 @@ static bool pool_put_cached(struct region_pool *pool, struct rmsg_region *region
 {
 	if (atomic_fetch_add(&pool->cached_bytes, pool_footprint(region)) >= pool->cache_limit) {
 		pool->cached_bytes -= pool_footprint(region);
+		pool->short_of_room = true;
 		return false;
 	}
 	pool_stack_push(&pool->cache[region->size_class], region);
 	return true;
 }
 
-/* Frees the cached buffers that have been unused since the previous sweep, or all of them. */
-static void pool_sweep(struct region_pool *pool, bool all)
+/* Frees the cached buffers that have already been unused in that many sweeps. */
+static void pool_sweep(struct region_pool *pool, uint8_t idle_sweeps)
 {
 	for (struct pool_stack *stack = pool->cache; stack < pool->cache + POOL_CLASSES; stack++) {
 		struct rmsg_region *next;
@@ -186,11 +188,11 @@ static void pool_sweep(struct region_pool *pool, bool all)
 		pool_stack_leave(stack);
 		for (struct rmsg_region *region = next; region; region = next) {
 			next = region->next_cached;
-			if (all || region->stale) {
+			if (region->idle_sweeps >= idle_sweeps) {
 				pool->cached_bytes -= pool_footprint(region);
 				region_destroy(region);
 			} else {
-				region->stale = true;
+				region->idle_sweeps++;
 				pool_stack_push(stack, region);
 			}
 		}
@@ -201,7 +203,7 @@ static void pool_on_sweep(struct timer *timer)
 {
 	struct region_pool *pool = container_of(timer, struct region_pool, sweep);
 
-	pool_sweep(pool, false);
+	pool_sweep(pool, atomic_exchange(&pool->short_of_room, false) ? 1 : IDLE_SWEEPS_MAX);
 	pool->sweep_planned = false;
 	if (pool->cached_bytes && !atomic_exchange(&pool->sweep_planned, true))
 		loop_timer_after(pool->runtime->loops, timer, SWEEP_INTERVAL);
@@ -224,7 +226,7 @@ static void region_recycle(struct rmsg_region *region)
 	struct region_pool *pool = region->pool;
 	bool cached;
 
-	region->stale = false;
+	region->idle_sweeps = 0;
 	if (!in_use_enter(&pool->caching)) {
 		region_destroy(region);
 		return;
@@ -432,6 +434,6 @@ void region_pool_close(struct region_pool *pool)
 	pool->runtime = NULL;
 	pthread_mutex_unlock(&pool->lock);
 	in_use_close(&pool->caching);
-	pool_sweep(pool, true);
+	pool_sweep(pool, 0);
 	pool_release(pool);
 }

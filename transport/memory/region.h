@@ -43,8 +43,8 @@ struct rmsg_region {
 	atomic_size_t used;
 	unsigned int size_class;
 	bool huge;
-	/* The buffer has been in the cache since the previous sweep. */
-	bool stale;
+	/* The number of sweeps that have found the buffer in the cache since its last use. */
+	uint8_t idle_sweeps;
 	struct rmsg_region *next_cached;
 
 	rmsg_call_fn released;
@@ -77,6 +77,8 @@ struct region_pool {
 	_Atomic uint64_t cached_bytes;
 	struct pool_stack cache[POOL_CLASSES];
 	struct in_use caching;
+	/* Since the last sweep, the cache has refused a buffer or a registration has failed. */
+	atomic_bool short_of_room;
 	atomic_bool sweep_planned;
 	struct post plan_sweep;
 	struct timer sweep;

@@ -224,7 +224,7 @@ SCENARIO(pooled_buffers_are_reused_and_given_back)
 		const uint64_t busy = node_counter(pair.server, "rdma_pinned_bytes");
 
 		check_at_least(busy, pinned + SIZE);
-		await_timeout(20 * SECONDS,
+		await_timeout(12 * SECONDS,
 			      node_counter(pair.server, "rdma_pinned_bytes") <= busy - SIZE);
 	}
 	on_node(pair.client, rmsg_region_release(region));

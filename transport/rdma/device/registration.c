@@ -64,6 +64,7 @@ static void mr_register_job(struct job *job)
 
 	for (size_t i = 0; i < mr->count; i++) {
 		if (!mr_register_range(mr, &mr->ranges[i])) {
+			mr->device->runtime->regions->short_of_room = true;
 			mr_deregister_job(job);
 			return;
 		}
