@@ -97,6 +97,8 @@ struct sim_stats {
 	uint64_t device_opens;
 	/* Control verbs that a worker had to wait for, to take memory away from the device. */
 	uint64_t worker_stalls;
+	/* Threads for a single job that sim_process_fail() kept from starting. */
+	uint64_t failed_threads;
 	/* Receive buffers that a device took and never completed. */
 	uint64_t lost_buffers;
 	/* Calls that sim_process_fail() made fail, and flipped bits and frame faults. */

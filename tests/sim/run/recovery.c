@@ -276,11 +276,10 @@ static void await_effects_of_faults(void)
 		}
 	}
 	cds_list_for_each_entry(handle, &run.handles, in_run)
-		if (!handle->closed && handle->connection->active)
-			cluster_run_until(has_ended_attempt, handle, ATTEMPT_LIMIT);
+		cluster_run_until(has_ended_attempt, handle, ATTEMPT_LIMIT);
 }
 
-/* A listener that has room for only two handshakes may turn away every probe of a working path. */
+/* Probes of a path that does not work can fill a listener that has room for only two handshakes. */
 static void lift_handshake_limits(void)
 {
 	struct rmsg_error error;
@@ -300,7 +299,6 @@ static void lift_handshake_limits(void)
 
 static void await_failback(void)
 {
-	lift_handshake_limits();
 	await_effects_of_faults();
 	find_dead_links();
 	for (const uint64_t start = sim_now(); !all_on_rdma(sim_now() - start);)
@@ -380,6 +378,7 @@ void recovery_run(void)
 	resume_all();
 	await_drained();
 	sim_trace("all has drained");
+	lift_handshake_limits();
 	forget_dead_instances();
 	await_drained();
 	for (size_t from = 0; from < run.node_count; from++)
