@@ -599,6 +599,17 @@ static bool lifecycle_is_unused(const struct rmsg_connection *connection)
 	       !(connection->key.role == ROLE_PEER && connection->session.peer_cookie);
 }
 
+/*
+ * A peer that has had no link for this long has given up on any message that it was sending. A
+ * paused connection may still have whole messages to deliver.
+ */
+static void lifecycle_keep_unused(struct rmsg_connection *connection)
+{
+	for (unsigned int lane = 0; lane < WIRE_LANES && !connection_is_paused(connection); lane++)
+		session_drop_undelivered(&connection->session, lane);
+	lifecycle_arm_unused(connection);
+}
+
 static void lifecycle_on_unused(struct timer *timer)
 {
 	struct rmsg_connection *connection =
@@ -609,7 +620,7 @@ static void lifecycle_on_unused(struct timer *timer)
 	else if (connection->lifecycle.close_requested || lifecycle_is_unused(connection))
 		lifecycle_close(connection, RMSG_CAUSE_EXPIRED);
 	else
-		lifecycle_arm_unused(connection);
+		lifecycle_keep_unused(connection);
 }
 
 static void lifecycle_follow_flags(struct rmsg_connection *connection)

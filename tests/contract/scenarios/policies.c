@@ -294,6 +294,41 @@ SCENARIO(expiry_of_a_client_that_never_returns)
 	check_equal(node_connections(pair.server), 0);
 }
 
+static struct rmsg_region *own_region;
+static bool buffer_is_held;
+
+static void note_release(void *arg)
+{
+	(void)arg;
+	buffer_is_held = false;
+}
+
+static void place_in_own_buffer(struct rmsg_placement *placement)
+{
+	placement->data = rmsg_region_bytes(own_region, NULL);
+	placement->region = own_region;
+	placement->released = note_release;
+	buffer_is_held = true;
+}
+
+/* A peer in standby never dials, so it does not learn that the sender has gone. */
+SCENARIO(expiry_of_a_message_that_is_never_finished)
+{
+	const struct pair pair = start_pair(PEERS, FRAGMENTS "ms_session_timeout=60");
+
+	on_node(pair.server,
+		check_ok(rmsg_region_alloc(pair.server->context, STREAM_SIZE_MAX, &own_region)));
+	pair.server->on_place = place_in_own_buffer;
+	stream_send(pair.out, 1, STREAM_SIZE_MAX);
+	await(node_counter(pair.server, "bytes_received") > 100 * KIB);
+	stream_call(pair.out, rmsg_connection_mark_down);
+	await_timeout(KEEPALIVE_TIMEOUT, pair.server->faults);
+	check(buffer_is_held);
+	await_timeout(SESSION_TIMEOUT, !buffer_is_held);
+	check_equal(pair.server->resets, 0);
+	on_node(pair.server, rmsg_region_release(own_region));
+}
+
 SCENARIO(a_send_may_name_its_session)
 {
 	const struct pair pair = start_pair(LOSSLESS, NULL);
