@@ -251,7 +251,7 @@ test_an_expired_session_stops_writes() {
 	eventually grep -q 'osd.1 at .* open over' osd.0.err
 	crash osd.1
 	eventually grep -q 'osd.1: expired.*writes are refused' osd.0.err
-	stop_all osd.0 osd.2
+	stop osd.0 osd.2
 }
 
 test_a_replica_that_never_starts_stops_writes() {
@@ -259,7 +259,7 @@ test_a_replica_that_never_starts_stops_writes() {
 	start_osd osd.1
 	start_osd osd.0 --ms_session_timeout 1
 	eventually grep -q 'osd.2: expired.*writes are refused' osd.0.err
-	stop_all osd.0 osd.1
+	stop osd.0 osd.1
 }
 
 # The first write fills the queue to osd.1, so the second waits across the reset.
