@@ -126,16 +126,18 @@ static void keepalive_on_tick(struct timer *timer)
 	keepalive_plan_tick(connection);
 }
 
-void keepalive_start(struct rmsg_connection *connection)
+void keepalive_start(struct rmsg_connection *connection, bool replaces_link)
 {
 	struct keepalive *keepalive = &connection->keepalive;
+	uint64_t now = loop_now(connection->loop);
 
-	keepalive->last_message = loop_now(connection->loop);
+	if (!replaces_link)
+		keepalive->last_message = now;
 	keepalive->tick.fire = keepalive_on_tick;
 	keepalive->silence.fire = keepalive_on_silence;
 	keepalive->unwatched = connection->active->link.ops->check_path;
 	report_sample_credits(connection);
-	liveness_start(&keepalive->liveness, keepalive->last_message,
+	liveness_start(&keepalive->liveness, now,
 		       connection_settings(connection)->ms_keepalive_interval);
 	keepalive_plan_tick(connection);
 }

@@ -29,8 +29,8 @@ static inline void keepalive_note_message(struct keepalive *keepalive, struct lo
 		keepalive_watch(keepalive, loop);
 }
 
-/* A link has opened. */
-void keepalive_start(struct rmsg_connection *connection);
+/* A link has opened. If it takes the place of an open link, the idle time goes on counting. */
+void keepalive_start(struct rmsg_connection *connection, bool replaces_link);
 /* The link is about to close. */
 void keepalive_stop(struct rmsg_connection *connection);
 /* The peer has answered the keepalive that was sent at `sent_at`. */

@@ -393,6 +393,7 @@ static void lifecycle_open(struct rmsg_connection *connection, struct handshake 
 	struct lifecycle *lifecycle = &connection->lifecycle;
 	unsigned int firsts = (lifecycle->ever_open ? 0U : RMSG_FIRST_OF_CONNECTION) |
 			      (connection->session.peer_cookie ? 0U : RMSG_FIRST_OF_SESSION);
+	bool replaces_link = connection->active;
 
 	lifecycle_drop_link(connection, CONNECTION_CONNECTING);
 	task_cancel(&connection->seek_link);
@@ -412,7 +413,7 @@ static void lifecycle_open(struct rmsg_connection *connection, struct handshake 
 		link->can_gather && link->ops->begin_gather && !handshake->protocol.aead;
 	session_join(&connection->session, peer);
 	evict_link_opened(connection);
-	keepalive_start(connection);
+	keepalive_start(connection, replaces_link);
 	connection_schedule(connection);
 	tcp_reason_link_opened(connection);
 	duplicates_link_opened(connection, peer);

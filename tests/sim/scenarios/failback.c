@@ -123,6 +123,25 @@ TEST(a_device_returns_under_rdma_cm)
 	interrupt_each_end(set_device);
 }
 
+TEST(a_return_to_rdma_does_not_postpone_the_idle_timeout)
+{
+	static const char options[] =
+		"ms_async_rdma_local_gid=10.1.0.0/16 ms_connection_idle_timeout=100";
+
+	rig.lossy = true;
+	add_adapters(SIM_MLX5, SIM_MLX5);
+	block_rdma(true);
+	start_both(options, options);
+	assert_on_within("tcp", FALL_MAX);
+	sim_run_for(50 * SIM_S);
+	block_rdma(false);
+	sim_run_for(45 * SIM_S);
+	assert_string_equal(end_status(&rig.client)->transport, "rdma");
+	assert_int_equal(end_status(&rig.client)->state, RMSG_STATE_OPEN);
+	sim_run_for(10 * SIM_S);
+	assert_int_equal(end_status(&rig.client)->state, RMSG_STATE_STANDBY);
+}
+
 /* With this delay, the GID returns after RDMA was refused and before the TCP link has opened. */
 TEST(the_change_is_over_before_the_tcp_link_opens)
 {
