@@ -97,8 +97,6 @@ struct sim_stats {
 	uint64_t device_opens;
 	/* Control verbs that a worker had to wait for, to take memory away from the device. */
 	uint64_t worker_stalls;
-	/* Threads for a single job that sim_process_fail() kept from starting. */
-	uint64_t failed_threads;
 	/* Receive buffers that a device took and never completed. */
 	uint64_t lost_buffers;
 	/* Calls that sim_process_fail() made fail, and flipped bits and frame faults. */
@@ -288,7 +286,9 @@ enum sim_call {
 	SIM_CALL_VERBS = 2,
 	/* Sockets, netlink and the loop's `watch`. */
 	SIM_CALL_SYSTEM = 4,
-	SIM_CALL_ANY = 7,
+	/* Starting a detached thread, which also counts as SIM_CALL_SYSTEM. */
+	SIM_CALL_THREAD = 8,
+	SIM_CALL_ANY = SIM_CALL_ALLOC | SIM_CALL_VERBS | SIM_CALL_SYSTEM,
 };
 
 /* Fails one in `n` of the calls in the mask, at random. An `n` of 0 turns this off. */

@@ -9,6 +9,10 @@
 #define TIMERS_PER_TURN 1024
 #define TASK_ROUNDS_PER_TURN 4
 
+/* How long a detached job waits for a thread while the process is at its limit of threads. */
+#define THREAD_TRIES 11
+#define THREAD_RETRY_DELAY (20 * MILLISECONDS)
+
 static void loop_on_waker(struct watch *watch, unsigned int events)
 {
 	(void)events;
@@ -215,18 +219,32 @@ static void loop_report_detached(struct platform_job *blocking)
 	platform_jobs_submit(detached->job.loop->runtime->jobs, blocking);
 }
 
+static void loop_start_detached(struct timer *retry)
+{
+	struct detached_job *detached = container_of(retry, struct detached_job, retry);
+	struct platform_job *blocking = &detached->job.blocking;
+	struct loop *loop = detached->job.loop;
+
+	detached->settled = false;
+	if (!platform_run_detached(blocking, detached->thread_name))
+		return;
+	detached->settled = true;
+	if (--detached->tries_left) {
+		loop_timer_after(loop, retry, THREAD_RETRY_DELAY);
+		return;
+	}
+	blocking->finish = loop_report_job;
+	platform_jobs_submit(loop->runtime->jobs, blocking);
+}
+
 void loop_submit_detached(struct loop *loop, struct detached_job *detached, const char *thread_name)
 {
-	struct platform_job *blocking = &detached->job.blocking;
-
 	loop_prepare_job(loop, &detached->job);
-	blocking->finish = loop_report_detached;
-	detached->settled = false;
-	if (!platform_run_detached(blocking, thread_name))
-		return;
-	blocking->finish = loop_report_job;
-	detached->settled = true;
-	platform_jobs_submit(loop->runtime->jobs, blocking);
+	detached->job.blocking.finish = loop_report_detached;
+	detached->thread_name = thread_name;
+	detached->tries_left = THREAD_TRIES;
+	detached->retry.fire = loop_start_detached;
+	loop_start_detached(&detached->retry);
 }
 
 bool loop_abandon(struct detached_job *detached)

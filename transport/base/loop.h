@@ -82,6 +82,10 @@ struct detached_job {
 	void (*abandoned)(struct detached_job *detached);
 	/* The work has ended or has been abandoned. Whichever comes first counts. */
 	atomic_bool settled;
+	const char *thread_name;
+	/* Runs between two attempts to start the thread. */
+	struct timer retry;
+	uint32_t tries_left;
 };
 
 /* `free` runs on the loop, once no RCU reader can still see the object. */
@@ -220,10 +224,13 @@ void loop_poller_cancel(struct loop_poller *poller);
 
 /* The job holds the runtime until `done` has returned. It cannot be cancelled. */
 void loop_submit(struct loop *loop, struct job *job);
-/* Gives the job a thread of its own. If none can be started, it becomes an ordinary job. */
+/* Gives the job a thread of its own. If several tries start none, it becomes an ordinary job. */
 void loop_submit_detached(struct loop *loop, struct detached_job *detached,
 			  const char *thread_name);
-/* If this returns true, the job belongs to its thread from now on. Otherwise `done` will run. */
+/*
+ * If this returns true, the job belongs to its thread from now on, and `done` will not run. It
+ * returns false if the job has no thread of its own, or has finished.
+ */
 bool loop_abandon(struct detached_job *detached);
 
 void loop_retire(struct loop *loop, struct retired *retired);

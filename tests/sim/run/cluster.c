@@ -380,11 +380,7 @@ void cluster_end(void)
 	for (size_t i = 0; i < run.node_count; i++)
 		if (run.nodes[i].daemon)
 			daemon_stop(run.nodes[i].daemon, sim_one_in(4));
-	/* A job that got no thread of its own cannot be abandoned, and may wait for an iWARP peer.
-	 */
-	check_that(cluster_run_until(all_gone, NULL, 30 * SIM_S) ||
-			   (sim_stats()->failed_threads &&
-			    cluster_run_until(all_gone, NULL, 127 * SIM_S)),
+	check_that(cluster_run_until(all_gone, NULL, 30 * SIM_S),
 		   "a daemon does not finish stopping");
 	check_that(!drains_find_unfinished(), "`drained` was never called");
 	release_all();

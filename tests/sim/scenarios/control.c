@@ -10,8 +10,11 @@ static bool has_stopped(void *process)
 	return !sim_process_running(process);
 }
 
-/* The client dials a third host, which answers the port query but not the connect request. */
-static void assert_silent_peer_holds_up_nothing(enum sim_model model, const char *options)
+/*
+ * The client dials a third host, which answers the port query but not the connect request. Unless
+ * `failed_thread` is 0, the client cannot start the thread with that number, counting from then.
+ */
+static void assert_silent_peer_holds_up_nothing(enum sim_model model, uint32_t failed_thread)
 {
 	struct rmsg_outgoing message = { .size = sizeof(message) };
 	struct rmsg_connection *silent;
@@ -19,10 +22,11 @@ static void assert_silent_peer_holds_up_nothing(enum sim_model model, const char
 	add_adapters(model, model);
 	rig.bystander.host = sim_host_create("silent");
 	sim_nic_create(rig.bystander.host, rig.networks[0], model);
-	start_both(options, options);
-	start(&rig.bystander, options, "-");
+	start_both(CM, CM);
+	start(&rig.bystander, CM, "-");
 	assert_rdma_within(PAUSE_MAX, 0);
 	sim_block(rig.client.host, rig.bystander.host, SIM_RDMA);
+	sim_process_fail_nth(rig.client.process, SIM_CALL_THREAD, failed_thread);
 	sim_enter(rig.client.process);
 	silent = test_connect(rig.client.messenger, "osd.1", "10.1.0.3:6800");
 	assert_int_equal(rmsg_send(silent, &message), 0);
@@ -41,23 +45,38 @@ static void assert_silent_peer_holds_up_nothing(enum sim_model model, const char
 	assert_true(sim_run_until(has_stopped, rig.client.process, 2 * SIM_S));
 	assert_contains(rig.client.log, "whose iWARP peer does not answer");
 	assert_int_equal(sim_nic_users(rig.client.nics[0]), 0);
+	assert_int_equal(sim_stats()->failed_calls, failed_thread != 0);
 }
 
 /* rdma_connect() waits. */
 TEST(a_silent_peer_holds_up_nothing_on_siw)
 {
-	assert_silent_peer_holds_up_nothing(SIM_SIW, CM);
+	assert_silent_peer_holds_up_nothing(SIM_SIW, 0);
 }
 
 /* rdma_destroy_id() waits. */
 TEST(a_silent_peer_holds_up_nothing_on_chelsio)
 {
-	assert_silent_peer_holds_up_nothing(SIM_CXGB4, CM);
+	assert_silent_peer_holds_up_nothing(SIM_CXGB4, 0);
 }
 
 TEST(a_silent_peer_holds_up_nothing_without_an_srq)
 {
-	assert_silent_peer_holds_up_nothing(SIM_IRDMA_IWARP, CM);
+	assert_silent_peer_holds_up_nothing(SIM_IRDMA_IWARP, 0);
+}
+
+TEST(a_thread_that_cannot_start_is_tried_again)
+{
+	assert_silent_peer_holds_up_nothing(SIM_SIW, 1);
+}
+
+TEST(iwarp_connects_when_no_thread_can_start)
+{
+	add_adapters(SIM_SIW, SIM_SIW);
+	start_both(CM, CM);
+	sim_process_fail(rig.client.process, SIM_CALL_THREAD, 1);
+	assert_rdma_within(PAUSE_MAX, 0);
+	assert_int_not_equal(sim_stats()->failed_calls, 0);
 }
 
 TEST(an_unrelated_route_opens_no_device)

@@ -279,10 +279,8 @@ void platform_jobs_submit(struct platform_jobs *jobs, struct platform_job *job)
 
 int platform_run_detached(struct platform_job *job, const char *thread_name)
 {
-	if (process_call_fails(SIM_CALL_SYSTEM, thread_name)) {
-		world.stats.failed_threads++;
+	if (process_call_fails(SIM_CALL_SYSTEM | SIM_CALL_THREAD, thread_name))
 		return -EAGAIN;
-	}
 	platform_jobs_submit(&process_current()->detached, job);
 	return 0;
 }

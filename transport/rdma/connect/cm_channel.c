@@ -97,6 +97,7 @@ static void cm_channel_on_stop_check(struct timer *timer)
 	if (!loop_abandon(&channel->job)) {
 		rc_remains_release(channel->remains);
 		free(orphan);
+		loop_timer_after(qp->loop, timer, STOP_CHECK_INTERVAL);
 		return;
 	}
 	log_write(&qp->loop->runtime->log, RMSG_LOG_NOTICE,
