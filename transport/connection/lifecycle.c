@@ -606,8 +606,9 @@ static bool lifecycle_is_unused(const struct rmsg_connection *connection)
  */
 static void lifecycle_keep_unused(struct rmsg_connection *connection)
 {
-	for (unsigned int lane = 0; lane < WIRE_LANES && !connection_is_paused(connection); lane++)
-		session_drop_undelivered(&connection->session, lane);
+	if (!connection_is_paused(connection))
+		for (unsigned int lane = 0; lane < WIRE_LANES; lane++)
+			session_drop_undelivered(&connection->session, lane);
 	lifecycle_arm_unused(connection);
 }
 
