@@ -45,6 +45,7 @@
 	X(rdma_credit_waits, false, "Times that a link had to wait for credits")                  \
 	X(rdma_completion_errors, false, "Failed completions, other than flushes")                \
 	X(rdma_qps, true, "Queue pairs, draining ones included")                                  \
+	X(rdma_qps_sending, true, "Queue pairs that wait for a send to complete, or drain")       \
 	X(rdma_links_draining, true, "Closed links whose queue pair is not yet destroyed")        \
 	X(rdma_srqs, true, "Shared receive queues")                                               \
 	X(rdma_srq_depth, true, "Receive buffers posted")                                         \

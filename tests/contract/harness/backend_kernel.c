@@ -173,12 +173,16 @@ static void runloop_iterate(struct runloop *runloop)
 	runloop->due = sleep < 0 ? UINT64_MAX : now + (uint64_t)sleep;
 }
 
-/* A job takes real time on another thread, so fast-forwarding past it would look like a timeout. */
-static bool awaits_a_job(void)
+/* A job and a device take real time, so fast-forwarding past either would look like a timeout. */
+static bool awaits_real_work(void)
 {
-	for (size_t i = 0; i < RUNLOOPS_MAX; i++)
-		if (runloops[i].context && test_counter(runloops[i].context, "jobs"))
+	for (size_t i = 0; i < RUNLOOPS_MAX; i++) {
+		const struct rmsg_context *context = runloops[i].context;
+
+		if (context &&
+		    (test_counter(context, "jobs") || test_counter(context, "rdma_qps_sending")))
 			return true;
+	}
 	return false;
 }
 
@@ -199,7 +203,7 @@ bool backend_step(uint64_t deadline, bool fast_forward)
 		pause_for.tv_nsec =
 			(long)MIN(due - now, fast_forward ? SLEEP_WHILE_FAST : SLEEP_MAX);
 	if (!ppoll(fds, RUNLOOPS_MAX, &pause_for, NULL) && fast_forward && due > now &&
-	    !awaits_a_job()) {
+	    !awaits_real_work()) {
 		now = due;
 		real_now = read_real_clock();
 	} else {

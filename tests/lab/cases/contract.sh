@@ -21,6 +21,16 @@ case_rdma_cm() {
 	contract ms_async_rdma_cm=true
 }
 
+# The harness must not fast-forward its clock past a slow device, which would look like a stall.
+case_slow_device() {
+	topology_front
+	impair "delay 5ms" a0 b0
+	CONTRACT_TRACE=1 expect_status 0 scenario "$BUILD/tests/contract/contract" \
+		"rdma:$FRONT.1,$FRONT.2" a_copied_message_is_read_and_its_timeout_keeps_the_link
+	grep -q 'open over RDMA' scenario.out scenario.err || fail "the scenario printed no log"
+	! grep -h ' W: ' scenario.out scenario.err || fail "a healthy link caused a warning"
+}
+
 case_threads() {
 	topology_front
 	expect_status 0 stream "$BUILD/tests/threads/threads" stream workers "$FRONT.1" "$FRONT.2"

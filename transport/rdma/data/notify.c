@@ -25,10 +25,18 @@ void rc_notify_add_sender(struct rc_qp *qp)
 {
 	struct rc_notify *notify = &qp->cq->notify;
 
-	if (cds_list_empty(&qp->send.in_senders))
+	if (cds_list_empty(&qp->send.in_senders)) {
 		cds_list_add(&qp->send.in_senders, &notify->senders);
+		count_up(&qp->loop->counters, rdma_qps_sending, 1);
+	}
 	if (!notify->limit.armed && qp->state == RC_QP_OPEN)
 		loop_timer_after(qp->loop, &notify->limit, SOLICITED_ONLY_LIMIT);
+}
+
+void rc_notify_remove_sender(struct rc_qp *qp)
+{
+	count_down(&qp->loop->counters, rdma_qps_sending, !cds_list_empty(&qp->send.in_senders));
+	cds_list_del_init(&qp->send.in_senders);
 }
 
 static bool notify_qp_waits(struct rc_qp *qp)

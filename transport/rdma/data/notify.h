@@ -32,6 +32,7 @@ struct rc_notify {
 void rc_notify_init(struct rc_cq *cq);
 /* The QP has posted a signalled request, or its link has closed. */
 void rc_notify_add_sender(struct rc_qp *qp);
+void rc_notify_remove_sender(struct rc_qp *qp);
 /* The QP may have begun to wait for a completion. */
 void rc_notify_reconsider(struct rc_cq *cq);
 /* Returns 0, or the error of ibv_req_notify_cq(). */

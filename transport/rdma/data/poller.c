@@ -413,7 +413,7 @@ void rc_poller_detach(struct rc_qp *qp)
 	assert(cq->slots[qp->own.tag & RC_SLOT_MASK] == qp);
 	rc_credits_detach(qp);
 	qp->host->rings -= rc_rings_of_qp(cq->poller->device, cq->poller->send_queue_len);
-	cds_list_del(&qp->send.in_senders);
+	rc_notify_remove_sender(qp);
 	cq->slots[qp->own.tag & RC_SLOT_MASK] = NULL;
 	if (--cq->qp_count)
 		rc_poller_schedule_sweep(cq->poller);

@@ -414,7 +414,7 @@ void rc_send_complete(struct rc_qp *qp, uint32_t count)
 		return;
 	}
 	if (send->posted - send->completed == send->unsignalled)
-		cds_list_del_init(&send->in_senders);
+		rc_notify_remove_sender(qp);
 	rc_send_wake(qp);
 }
 
