@@ -129,8 +129,12 @@ return_address() {
 	for try in 1 2 3; do
 		add_spare_vlan "$1" "$2"
 		pin_neighbours
-		# A cluster may have used the address while it was back at its old index.
-		((try == 1)) || skip_events "${osds[@]}"
+		# A cluster may have used the address while it was back at its old index. Its pings
+		# must stop for two intervals, or the OSDs would not report that they resume.
+		if ((try > 1)); then
+			nap $((2 * ${INTERVAL_MS:-0}))
+			skip_events "${osds[@]}"
+		fi
 		clock
 		returned_at=$now
 		((try > 1)) || first_returned_at=$now
