@@ -27,8 +27,8 @@ case_slow_device() {
 	impair "delay 5ms" a0 b0
 	CONTRACT_TRACE=1 expect_status 0 scenario "$BUILD/tests/contract/contract" \
 		"rdma:$FRONT.1,$FRONT.2" a_copied_message_is_read_and_its_timeout_keeps_the_link
-	grep -q 'open over RDMA' scenario.out scenario.err || fail "the scenario printed no log"
-	! grep -h ' W: ' scenario.out scenario.err || fail "a healthy link caused a warning"
+	assert_contains "$(cat scenario.out scenario.err)" "open over RDMA"
+	assert_lacks "$(cat scenario.out scenario.err)" " W: "
 }
 
 case_threads() {
