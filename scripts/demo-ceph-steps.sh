@@ -32,6 +32,7 @@ describe_daemon() {
 come_up() {
 	local name
 	step "Debian's own ceph-mon and three ceph-osd start with cephx, and with the layer in LD_PRELOAD."
+	topology_ceph
 	plan_ceph_hosts layer
 	# This slows the writer on a fast machine, where it would otherwise fill the guest's memory.
 	ceph_conf+=("osd_debug_inject_dispatch_delay_probability = 1"

@@ -22,10 +22,10 @@ record() {
 	echo "{\"stack\": \"$stack\", $1}" | tee -a "$LAB_OUT/figures"
 }
 
-# with_cluster NAME COMMAND...: runs the command on a new cluster of $stack. Its files are kept in
-# memory until the end, because the counted clock jumps whenever the guest waits for the host.
+# with_cluster NAME COMMAND...: runs the command on a new cluster of $stack, on the hosts that
+# topology_ceph has created. Its files are kept in memory until the end, because the counted clock
+# jumps whenever the guest waits for the host.
 with_cluster() (
-	reset_network
 	mkdir -p "/run/lab/$stack-$1"
 	cd "/run/lab/$stack-$1"
 	trap 'ceph_down; mkdir -p "$LAB_OUT/${PWD##*/}"; cp ./*.{log,out,err,conf} "$LAB_OUT/${PWD##*/}"' EXIT
@@ -99,13 +99,37 @@ measure_fault() {
 		\"osds_exited\": $exited, \"marked_down\": $down"
 }
 
-read_ahead "$BUILD"/stock-ceph/bin/ceph-{mon,osd} rados
-for stack in "${@:4}"; do
-	if [[ $2 == cost ]]; then
+# compare_costs STACK...: all stacks use the same bridge, because each bridge hashes MAC addresses
+# with its own random seed, which changes the cost of forwarding a packet. Each stack gets new
+# devices, because Soft-RoCE's lookups cost more once it has allocated many QP numbers and keys.
+compare_costs() {
+	local host
+	topology_ceph
+	for stack; do
+		for host in 0 1 2 3; do
+			rdma link delete "rxe$host"
+			add_device "rxe$host" "h$host"
+		done
 		with_cluster cost measure_cost
-	elif [[ $stack != posix ]]; then
+	done
+}
+
+# compare_faults STACK...
+compare_faults() {
+	local fault
+	for stack; do
+		[[ $stack != posix ]] || continue
 		for fault in index_move link_flap blocked_rdma; do
+			reset_network
+			topology_ceph
 			with_cluster $fault measure_fault $fault
 		done
-	fi
-done
+	done
+}
+
+read_ahead "$BUILD"/stock-ceph/bin/ceph-{mon,osd} rados
+if [[ $2 == cost ]]; then
+	compare_costs "${@:4}"
+else
+	compare_faults "${@:4}"
+fi

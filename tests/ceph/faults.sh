@@ -7,12 +7,16 @@
 writer_margin=15
 writer_options=(-b 65536 -t 2)
 
-# plan_ceph_hosts layer|native: creates a host for each OSD, and a fourth for the monitor and the
-# clients. It sets the parameters of ceph_up, for the layer or for Ceph's own async+rdma. Each host
-# names its GID by address and RoCE version. Only async+rdma gets the index, which it needs.
+# Creates a host for each OSD, and a fourth for the monitor and the clients.
+topology_ceph() {
+	topology_hosts 4
+}
+
+# plan_ceph_hosts STACK: sets the parameters of ceph_up for the hosts of topology_ceph, which must be
+# called first. Each host names its GID by address and RoCE version. If STACK is `native`, Ceph uses
+# its own async+rdma, and also gets the index, which it needs.
 plan_ceph_hosts() {
 	local host address sections=(osd.0 osd.1 osd.2 global)
-	topology_hosts 4
 	ceph_mon_addresses=("$FRONT.13") ceph_public_addresses=("$FRONT".{10..12}) ceph_port=6800
 	ceph_conf+=("ms_async_rdma_roce_ver = 2" "ms_async_rdma_polling_us = 0")
 	if [[ $1 == native ]]; then
